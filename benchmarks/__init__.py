@@ -1,0 +1,1 @@
+"""Times the device beside eager CPU. Run `python -m benchmarks --help`."""

@@ -1,0 +1,104 @@
+// For ops without a kernel: copy the operands to the host, run the CPU kernel, copy back.
+#include <openreg/boxed.h>
+#include <openreg/host_views.h>
+#include <torch/library.h>
+
+#include "host_copies.h"
+#include "registrations.h"
+
+namespace openreg {
+namespace {
+
+// Returns `value` with `convert` applied to each tensor in it.
+c10::IValue map_tensors(const c10::IValue& value,
+                        c10::function_ref<at::Tensor(const at::Tensor&)> convert) {
+  if (value.isTensor()) return convert(value.toTensor());
+  if (!value.isList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) list.push_back(map_tensors(item, convert));
+  return list;
+}
+
+bool is_generator(const c10::Argument& argument) {
+  const auto optional = argument.type()->cast<c10::OptionalType>();
+  return (optional ? optional->getElementType() : argument.type())->kind() ==
+         c10::TypeKind::GeneratorType;
+}
+
+void fall_back(const c10::OperatorHandle& handle, c10::Stack* stack) {
+  const Op op(handle, DeviceCheck::NoCheck, {});
+  const Launch launch(op, torch::jit::last(*stack, handle.schema().arguments().size()));
+  run_fallback(launch, *stack);
+}
+
+// PyTorch sends convolutions to two stubs that only throw, which hides them from a fallback.
+void convolution_fallback(const c10::OperatorHandle&, c10::Stack* stack) {
+  fall_back(c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution", ""), stack);
+}
+
+void convolution_backward_fallback(const c10::OperatorHandle& stub, c10::Stack* stack) {
+  // The public op has one more argument, bias_sizes, after the three tensors.
+  const auto first = stack->end() - stub.schema().arguments().size();
+  const int64_t channels = first->toTensor().size(1);
+  stack->insert(first + 3, std::vector<int64_t>{channels});
+  fall_back(c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution_backward", ""),
+            stack);
+}
+
+bool has_cpu_kernel(const c10::OperatorHandle& op) {
+  return op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
+}  // namespace
+
+void run_fallback(const Launch& launch, c10::Stack& stack) {
+  const c10::OperatorHandle& op = launch.op().handle();
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      has_cpu_kernel(op), launch.op().name(), " has no kernel for ", c10::get_privateuse1_backend(),
+      ", and no CPU kernel to fall back to. Register one with torch.library.");
+  report_fallback(launch.op().name());
+
+  const auto& arguments = op.schema().arguments();
+  HostCopies copies(launch);
+  c10::Stack host;
+  for (const c10::IValue& value : torch::jit::last(stack, arguments.size())) {
+    if (is_generator(arguments[host.size()])) {
+      host.emplace_back(host_generator(value.toOptional<at::Generator>(), launch.device()));
+    } else if (value.isDevice() && value.toDevice().type() == kDeviceType) {
+      host.emplace_back(c10::Device(c10::kCPU));
+    } else {
+      host.push_back(map_tensors(value, [&](const at::Tensor& t) { return copies.copy(t); }));
+    }
+  }
+  {
+    const c10::impl::ExcludeDispatchKeyGuard no_cpu_autocast(c10::DispatchKey::AutocastCPU);
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &host);
+  }
+  copies.write_back();
+
+  for (c10::IValue& result : host) {
+    result = map_tensors(result, [&](const at::Tensor& t) { return copies.adopt(t); });
+  }
+  torch::jit::drop(stack, arguments.size());
+  stack.insert(stack.end(), host.begin(), host.end());
+}
+
+void register_fallback() {
+  using torch::CppFunction;
+  auto* all = new auto(MAKE_TORCH_LIBRARY_IMPL(_, PrivateUse1));
+  all->fallback(CppFunction::makeFromBoxedFunction<&fall_back>());
+
+  auto* aten = new auto(MAKE_TORCH_LIBRARY_IMPL(aten, PrivateUse1));
+  const auto unless_listed = [&](const char* name, CppFunction kernel) {
+    const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+    if (!op.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
+      aten->impl(name, std::move(kernel));
+    }
+  };
+  unless_listed("aten::convolution_overrideable",
+                CppFunction::makeFromBoxedFunction<&convolution_fallback>());
+  unless_listed("aten::convolution_backward_overrideable",
+                CppFunction::makeFromBoxedFunction<&convolution_backward_fallback>());
+}
+
+}  // namespace openreg

@@ -1,0 +1,216 @@
+#include <c10/core/CPUAllocator.h>
+#include <openreg/reference.h>
+
+#include "../runtime/lending_allocator.h"
+#include "../runtime/thread_state.h"
+#include "transfer.h"
+
+namespace openreg {
+namespace {
+
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+
+// Above this many operands, lookups go through a hash map.
+constexpr size_t kMaxScanned = 16;
+constexpr size_t kMaxSpareSlots = 4096;
+
+// The ops that a CPU kernel calls are its own business: no autograd and no CPU autocast.
+constexpr DispatchKeySet kWrapperKeys =
+    c10::autograd_dispatch_keyset_with_ADInplaceOrView | DispatchKeySet(DispatchKey::AutocastCPU);
+
+constexpr DispatchKeySet kLazyBits({DispatchKey::Conjugate, DispatchKey::Negative});
+
+struct ViewImpl final : c10::TensorImpl {
+  explicit ViewImpl(c10::Storage storage)
+      : TensorImpl(VIEW, std::move(storage), kHostKeys, caffe2::TypeMeta::Make<float>()) {}
+
+  void mirror(const c10::TensorImpl& source) {
+    copy_generic_tensor_metadata(&source, this);
+    device_opt_ = c10::Device(c10::kCPU);
+    key_set_ = kHostKeys | (source.key_set() & kLazyBits);
+  }
+
+  static constexpr DispatchKeySet kHostKeys{DispatchKey::CPU, DispatchKey::AutogradCPU,
+                                            DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU};
+};
+
+c10::StorageImpl* storage_of(const c10::TensorImpl& tensor) {
+  return tensor.unsafe_storage().unsafeGetStorageImpl();
+}
+
+bool same_layout(const c10::TensorImpl& a, const c10::TensorImpl& b) {
+  return a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
+         a.strides() == b.strides() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg();
+}
+
+}  // namespace
+
+// A host tensor and a host storage. Making them costs more than a small op, so they are recycled.
+struct HostViews::Slot {
+  c10::Storage storage{c10::Storage::use_byte_size_t(), 0, c10::DataPtr(), c10::GetCPUAllocator()};
+  at::Tensor tensor = at::detail::make_tensor<ViewImpl>(storage);
+  ViewImpl* const impl = static_cast<ViewImpl*>(tensor.unsafeGetTensorImpl());
+
+  c10::TensorImpl* device_tensor = nullptr;
+  // Null if the tensor uses the storage of an earlier slot.
+  c10::StorageImpl* device_storage = nullptr;
+
+  c10::StorageImpl& host_storage() const { return *storage.unsafeGetStorageImpl(); }
+
+  // Returns false if the kernel kept the view, which then has to keep the device memory alive.
+  bool release() {
+    const bool unshared = tensor.unsafeGetTensorImpl() == impl && tensor.use_count() == 1;
+    if (unshared && storage_of(*impl) != &host_storage()) impl->set_storage_keep_dtype(storage);
+    c10::DataPtr& memory = host_storage()._mutable_data_ptr_no_checks();
+    if (unshared && storage.use_count() == 2) {
+      memory.clear();
+      return true;
+    }
+    if (device_storage && !memory.get_context()) {
+      const auto drop = [](void* kept) { delete static_cast<c10::Storage*>(kept); };
+      auto* kept =
+          new c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(device_storage));
+      memory = c10::DataPtr(memory.get(), kept, drop, c10::kCPU);
+    }
+    return false;
+  }
+};
+
+namespace {
+thread_local std::vector<std::unique_ptr<HostViews::Slot>> spare_slots;
+}
+
+HostViews::HostViews(const Launch& launch) : launch_(launch), plain_cpu_dispatch_(kWrapperKeys) {
+  launch.wait();
+  // A copy-on-write storage moves when it is first written, so that comes before any view of it.
+  for (const Operand& operand : launch.operands()) {
+    if (operand.written) storage_of(*operand.tensor)->mutable_data();
+  }
+  launch.thread().lending = true;
+}
+
+HostViews::~HostViews() {
+  launch_.thread().lending = false;
+  auto& spare = spare_slots;
+  // Last first, so that a borrowed storage is given back before its owner is looked at.
+  while (!slots_.empty()) {
+    std::unique_ptr<Slot> slot(slots_.pop_back_val());
+    if (slot->release() && spare.size() < kMaxSpareSlots) spare.push_back(std::move(slot));
+  }
+}
+
+const at::Tensor& HostViews::view(const at::Tensor& tensor) {
+  c10::TensorImpl& source = *tensor.unsafeGetTensorImpl();
+  if (!source.is_privateuseone()) return tensor;
+  if (Slot* seen = find(&source, &Slot::device_tensor)) return seen->tensor;
+  c10::StorageImpl& device_storage = *storage_of(source);
+  const Slot* owner = find(&device_storage, &Slot::device_storage);
+
+  auto& spare = spare_slots;
+  if (spare.empty()) spare.push_back(std::make_unique<Slot>());
+  Slot& slot = *slots_.emplace_back(spare.back().release());
+  spare.pop_back();
+
+  slot.device_tensor = &source;
+  slot.device_storage = owner ? nullptr : &device_storage;
+  slot.impl->mirror(source);
+  if (owner) {
+    slot.impl->set_storage_keep_dtype(owner->storage);
+  } else {
+    auto* address = static_cast<char*>(const_cast<void*>(device_storage.data()));
+    c10::StorageImpl& host = slot.host_storage();
+    host.set_data_ptr_noswap({address ? address + *host_offset() : nullptr, c10::kCPU});
+    host.unsafe_set_nbytes(device_storage.nbytes());
+    host.set_resizable(device_storage.resizable());
+  }
+  if (slots_.size() > kMaxScanned) extend_index();
+  return slot.tensor;
+}
+
+template <class T>
+HostViews::Slot* HostViews::find(const T* wanted, T* Slot::* member) const {
+  if (index_) {
+    const auto found = index_->find(wanted);
+    return found == index_->end() ? nullptr : found->second;
+  }
+  for (Slot* slot : slots_) {
+    if (slot->*member == wanted) return slot;
+  }
+  return nullptr;
+}
+
+void HostViews::extend_index() {
+  const size_t first_new = index_ ? slots_.size() - 1 : 0;
+  if (!index_) index_ = std::make_unique<ska::flat_hash_map<const void*, Slot*>>();
+  for (Slot* slot : c10::ArrayRef<Slot*>(slots_).slice(first_new)) {
+    index_->emplace(slot->device_tensor, slot);
+    if (slot->device_storage) index_->emplace(slot->device_storage, slot);
+  }
+}
+
+void HostViews::write_back() {
+  for (const Operand& operand : launch_.operands()) {
+    if (!operand.written) continue;
+    Slot* slot = find(operand.tensor, &Slot::device_tensor);
+    if (!slot) continue;
+    const c10::TensorImpl& host = *slot->tensor.unsafeGetTensorImpl();
+    c10::StorageImpl& device_storage = *storage_of(*operand.tensor);
+    c10::StorageImpl& host_storage = find(&device_storage, &Slot::device_storage)->host_storage();
+
+    if (storage_of(host) != &host_storage) {
+      // The kernel pointed its output at other memory, as set_() does.
+      at::Tensor moved = alias_on(host, host.storage());
+      adopt(moved);
+      operand.tensor->set_storage_keep_dtype(moved.storage());
+    } else if (host_storage.data_ptr().get_context()) {
+      // A view owns no memory, unless the kernel has grown it.
+      TORCH_INTERNAL_ASSERT(reclaim(host_storage, device_storage, operand.tensor->get_device()));
+    }
+    if (!same_layout(*operand.tensor, host)) take_layout(*operand.tensor, host);
+  }
+}
+
+void HostViews::adopt(at::Tensor& result) {
+  if (!result.defined()) return;
+  if (!is_dense(result)) check_dense(result, launch_.op().name());
+  c10::TensorImpl& impl = *result.unsafeGetTensorImpl();
+  c10::StorageImpl& storage = *storage_of(impl);
+  const c10::Device device = launch_.device();
+
+  if (result.use_count() == 1 && impl.unsafe_storage().use_count() == 1 &&
+      reclaim(storage, storage, device.index())) {
+    impl._change_backend_component_keys(device);
+    impl.set_storage_keep_dtype(impl.unsafe_storage());  // refreshes the tensor's device
+    return;
+  }
+  for (const Slot* slot : slots_) {
+    if (&slot->host_storage() != &storage) continue;
+    result = alias_on(impl, slot->device_tensor->storage());
+    return;
+  }
+  result = upload_result(result, device);
+}
+
+namespace detail {
+
+HostList to_host(HostViews& views, const at::ITensorListRef& tensors) {
+  HostList list;
+  list.tensors.reserve(tensors.size());
+  for (const at::Tensor& tensor : tensors) list.tensors.push_back(views.view(tensor));
+  return list;
+}
+
+c10::List<std::optional<at::Tensor>> to_host(HostViews& views,
+                                             const c10::List<std::optional<at::Tensor>>& tensors) {
+  c10::List<std::optional<at::Tensor>> list;
+  list.reserve(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::optional<at::Tensor> tensor = tensors.get(i);
+    list.push_back(to_host(views, tensor));
+  }
+  return list;
+}
+
+}  // namespace detail
+}  // namespace openreg

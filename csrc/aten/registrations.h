@@ -1,0 +1,16 @@
+// What every backend registers with the dispatcher, whatever its YAML lists.
+#pragma once
+
+#include <string>
+
+namespace openreg {
+
+// These come after the backend's own kernels, and only fill in what those leave open.
+void register_fallback();
+void register_attention_choice();
+void register_autocast();
+
+// Counts a fallback and applies the user's policy, which may throw. Defined with the bindings.
+void report_fallback(const std::string& op);
+
+}  // namespace openreg

@@ -1,0 +1,73 @@
+#include "transfer.h"
+
+#include <ATen/EmptyTensor.h>
+#include <openreg/device.h>
+
+#include "../runtime/allocator.h"
+
+namespace openreg {
+namespace {
+
+size_t first_byte(const c10::TensorImpl& layout) {
+  return layout.storage_offset() * layout.itemsize();
+}
+
+size_t spanned_bytes(const c10::TensorImpl& layout) {
+  return at::detail::computeStorageNbytes(layout.sizes(), layout.strides(), layout.itemsize());
+}
+
+void move_span(const c10::TensorImpl& layout, const c10::StorageImpl& from, c10::StorageImpl& to,
+               c10::Device device, OpenregCopyKind kind) {
+  if (layout.numel() == 0) return;
+  const size_t start = first_byte(layout);
+  const size_t bytes = spanned_bytes(layout);
+  TORCH_CHECK(start + bytes <= std::min(from.nbytes(), to.nbytes()), "A tensor of shape ",
+              layout.sizes(), " does not fit its storage, which was resized to ",
+              std::min(from.nbytes(), to.nbytes()), " bytes.");
+  check(driver().copy(device.index(), static_cast<char*>(to.mutable_data()) + start,
+                      static_cast<const char*>(from.data()) + start, bytes, kind, nullptr));
+}
+
+}  // namespace
+
+void upload(const c10::TensorImpl& layout, const c10::StorageImpl& host, c10::StorageImpl& device) {
+  move_span(layout, host, device, device.device(), OPENREG_HOST_TO_DEVICE);
+}
+
+void download(const c10::TensorImpl& layout, const c10::StorageImpl& device,
+              c10::StorageImpl& host) {
+  move_span(layout, device, host, device.device(), OPENREG_DEVICE_TO_HOST);
+}
+
+at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage) {
+  const bool on_host = storage.device_type() == c10::kCPU;
+  const c10::DispatchKeySet keys(on_host ? c10::DispatchKey::CPU : c10::DispatchKey::PrivateUse1);
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, layout.dtype());
+  take_layout(*tensor.unsafeGetTensorImpl(), layout);
+  return tensor;
+}
+
+at::Tensor upload_result(const at::Tensor& host, c10::Device device) {
+  const c10::TensorImpl& layout = *host.unsafeGetTensorImpl();
+  const size_t bytes = layout.numel() ? first_byte(layout) + spanned_bytes(layout) : 0;
+  c10::Storage storage(
+      c10::Storage::use_byte_size_t(), bytes,
+      own_block(bytes ? allocate_block(device.index(), bytes) : nullptr, device.index()),
+      device_allocator(), /*resizable=*/true);
+  upload(layout, *host.storage().unsafeGetStorageImpl(), *storage.unsafeGetStorageImpl());
+  return alias_on(layout, std::move(storage));
+}
+
+void take_layout(c10::TensorImpl& tensor, const c10::TensorImpl& host) {
+  tensor.set_sizes_and_strides(host.sizes(), host.strides(), host.storage_offset());
+  tensor._set_conj(host.is_conj());
+  tensor._set_neg(host.is_neg());
+}
+
+void check_dense(const at::Tensor& result, const std::string& op) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      is_dense(result), op, " makes a sparse, nested or quantized tensor, which ",
+      c10::get_privateuse1_backend(), " does not support. Run it on the CPU.");
+}
+
+}  // namespace openreg

@@ -1,0 +1,47 @@
+// The kinds of kernel that take their arguments as IValues: Python kernels and the fallback.
+#pragma once
+
+#include <ATen/core/boxing/impl/boxing.h>
+#include <openreg/launch.h>
+
+namespace openreg {
+
+// Each replaces the op's arguments on top of `stack` with its results.
+OPENREG_API void run_python(const Launch& launch, c10::Stack& stack);
+OPENREG_API void run_fallback(const Launch& launch, c10::Stack& stack);
+
+// Out of line and cold, to keep boxing off a wrapper's fast path.
+template <class Result, class... Args>
+[[gnu::noinline, gnu::cold]] Result boxed(void (*run)(const Launch&, c10::Stack&),
+                                          const Launch& launch, const Args&... args) {
+  c10::Stack stack;
+  stack.reserve(sizeof...(Args));
+  (stack.push_back(c10::IValue(args)), ...);
+  run(launch, stack);
+  if constexpr (!std::is_void_v<Result>) return c10::impl::PopResult<Result>::call(stack);
+}
+
+// A structured Python kernel runs in two steps. Its wrapper keeps the op's inputs here, then
+// PyTorch's shape function prepares the outputs and calls run() with them.
+class OPENREG_API StructuredPythonCall {
+ public:
+  // `out_op` is the out= overload, under whose name the kernel is declared.
+  template <class... Args>
+  explicit StructuredPythonCall(const Op& out_op, const Args&... inputs) : out_op_(out_op) {
+    (stack_.push_back(c10::IValue(inputs)), ...);
+    enter();
+  }
+  StructuredPythonCall(const StructuredPythonCall&) = delete;
+  ~StructuredPythonCall();
+
+  static void run(at::TensorList outputs);
+
+ private:
+  void enter();
+
+  const Op& out_op_;
+  c10::Stack stack_;
+  StructuredPythonCall* outer_ = nullptr;
+};
+
+}  // namespace openreg

@@ -1,0 +1,47 @@
+// What the runtime knows about one operator overload.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <openreg/driver.h>
+
+#include <array>
+#include <initializer_list>
+#include <vector>
+
+namespace openreg {
+
+enum class Kind : uint8_t { Cpp, Reference, Python, Fallback };
+
+// Picks the order of precedence among an op's kinds.
+enum class KernelMode : uint8_t { All, Python };
+
+// native_functions.yaml's `device_check`. NoCheck ops take zero-dimensional CPU inputs.
+enum class DeviceCheck : uint8_t { ExactSame, NoCheck };
+
+// Where an argument may live, other than on the op's device.
+enum class Placement : uint8_t { DeviceOnly, CpuScalar, AnyScalar, Cpu, Anywhere };
+
+struct Parameter {
+  bool written;
+  Placement placement;
+};
+
+class OPENREG_API Op {
+ public:
+  Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds);
+  Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds);
+
+  const c10::OperatorHandle& handle() const { return handle_; }
+  const Parameter& parameter(size_t position) const { return parameters_[position]; }
+  Kind kind(KernelMode mode) const { return slots_[static_cast<size_t>(mode)]; }
+
+  // As in "aten::add.Tensor".
+  std::string name() const { return c10::toString(handle_.operator_name()); }
+
+ private:
+  c10::OperatorHandle handle_;
+  std::vector<Parameter> parameters_;
+  std::array<Kind, 2> slots_;
+};
+
+}  // namespace openreg

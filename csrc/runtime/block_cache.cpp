@@ -1,0 +1,273 @@
+#include "block_cache.h"
+
+#include <algorithm>
+
+namespace openreg {
+namespace {
+
+using c10::CachingAllocator::Stat;
+using c10::CachingAllocator::StatType;
+using Stats = BlockCache::Stats;
+
+// CUDA's sizes, so that memory figures look like a GPU's.
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kBlockUnit = 512;
+constexpr size_t kLargestSmallBlock = kMiB;
+constexpr size_t kSegmentUnit = 2 * kMiB;
+constexpr size_t kSharedSegment = 20 * kMiB;
+constexpr size_t kSmallestUnsharedBlock = 10 * kMiB;
+
+size_t round_up(size_t bytes, size_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
+size_t preferred_segment(size_t size) {
+  const bool shares = size > kLargestSmallBlock && size < kSmallestUnsharedBlock;
+  return shares ? kSharedSegment : round_up(size, kSegmentUnit);
+}
+
+void for_each_stat(Stats& stats, void (Stat::*action)()) {
+  for (auto* array : {&stats.allocation, &stats.segment, &stats.active, &stats.inactive_split,
+                      &stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes,
+                      &stats.inactive_split_bytes, &stats.requested_bytes}) {
+    for (Stat& stat : *array) (stat.*action)();
+  }
+}
+
+}  // namespace
+
+BlockCache::BlockCache(Source source, int device_count) : source_(source), devices_(device_count) {
+  for (c10::DeviceIndex device = 0; device < device_count; ++device) {
+    for (auto& pools : devices_[device].pools)
+      pools = {Pool{device, false, {}}, {device, true, {}}};
+    devices_[device].stats.max_split_size = -1;
+  }
+}
+
+void* BlockCache::allocate(c10::DeviceIndex device, c10::StreamId stream, size_t bytes) {
+  DeviceState& state = devices_[device];
+  Pool& pool = state.pools[stream][bytes <= kLargestSmallBlock];
+  if (void* pointer = try_allocate(pool, bytes)) return pointer;
+
+  flush(device);
+  void* pointer = try_allocate(pool, bytes);
+  const std::lock_guard lock(mutex_);
+  ++state.stats.num_alloc_retries;
+  if (!pointer) ++state.stats.num_ooms;
+  return pointer;
+}
+
+void* BlockCache::try_allocate(Pool& pool, size_t bytes) {
+  if (bytes > SIZE_MAX / 2) return nullptr;
+  const size_t size = round_up(bytes, kBlockUnit);
+  const std::lock_guard lock(mutex_);
+  if (!pending_.empty()) release_finished();
+
+  auto best_fit = pool.blocks.lower_bound(size);
+  if (best_fit == pool.blocks.end()) {
+    // A nearly full device may still have room for the block alone.
+    if (!add_segment(pool, preferred_segment(size)) && !add_segment(pool, size)) return nullptr;
+    best_fit = pool.blocks.lower_bound(size);
+  }
+  Block* block = *best_fit;
+  take_out(block);
+  if (block->size - size > (pool.small ? 0 : kLargestSmallBlock)) split(block, size);
+
+  block->active = true;
+  block->requested = bytes;
+  allocated_.emplace(block->address, block);
+  count(&Stats::allocation, pool, 1);
+  count(&Stats::allocated_bytes, pool, block->size);
+  count(&Stats::active, pool, 1);
+  count(&Stats::active_bytes, pool, block->size);
+  count(&Stats::requested_bytes, pool, bytes);
+  return block->address;
+}
+
+bool BlockCache::add_segment(Pool& pool, size_t size) {
+  DeviceState& state = devices_[pool.device];
+  if (state.stats.reserved_bytes[0].current + size > state.limit) return false;
+  void* address = nullptr;
+  const OpenregStatus status = source_.alloc(pool.device, size, &address);
+  if (status == OPENREG_OUT_OF_MEMORY) return false;
+  check(status);
+
+  segments_.emplace(address, Segment{size, pool.device});
+  make_available(new Block{static_cast<char*>(address), size, &pool});
+  count(&Stats::segment, pool, 1);
+  count(&Stats::reserved_bytes, pool, size);
+  ++state.stats.num_device_alloc;
+  return true;
+}
+
+void BlockCache::split(Block* block, size_t size) {
+  auto* rest =
+      new Block{block->address + size, block->size - size, block->pool, block, block->after};
+  if (block->after) block->after->before = rest;
+  block->after = rest;
+  block->size = size;
+  make_available(rest);
+}
+
+bool BlockCache::free(void* pointer) {
+  const std::lock_guard lock(mutex_);
+  const auto found = allocated_.find(pointer);
+  if (found == allocated_.end()) return false;
+  Block* block = found->second;
+  allocated_.erase(found);
+  count(&Stats::allocation, *block->pool, -1);
+  count(&Stats::allocated_bytes, *block->pool, -block->size);
+
+  for (c10::Stream stream : block->other_streams) {
+    if (is_idle(stream)) continue;
+    auto event = std::make_unique<Event>(stream.device_index());
+    event->record(stream);
+    pending_[stream].push_back({std::move(event), block});
+    ++block->pending_events;
+  }
+  block->other_streams.clear();
+  if (block->pending_events == 0) release(block);
+  return true;
+}
+
+void BlockCache::release(Block* block) {
+  block->active = false;
+  count(&Stats::active, *block->pool, -1);
+  count(&Stats::active_bytes, *block->pool, -block->size);
+  count(&Stats::requested_bytes, *block->pool, -block->requested);
+  absorb(block, block->before);
+  absorb(block, block->after);
+  make_available(block);
+}
+
+void BlockCache::absorb(Block* block, Block* neighbour) {
+  if (!neighbour || neighbour->active) return;
+  take_out(neighbour);
+  block->size += neighbour->size;
+  if (neighbour == block->before) {
+    block->address = neighbour->address;
+    block->before = neighbour->before;
+    if (block->before) block->before->after = block;
+  } else {
+    block->after = neighbour->after;
+    if (block->after) block->after->before = block;
+  }
+  delete neighbour;
+}
+
+void BlockCache::make_available(Block* block) {
+  block->pool->blocks.insert(block);
+  if (!block->is_split()) return;
+  count(&Stats::inactive_split, *block->pool, 1);
+  count(&Stats::inactive_split_bytes, *block->pool, block->size);
+}
+
+void BlockCache::take_out(Block* block) {
+  block->pool->blocks.erase(block);
+  if (!block->is_split()) return;
+  count(&Stats::inactive_split, *block->pool, -1);
+  count(&Stats::inactive_split_bytes, *block->pool, -block->size);
+}
+
+void BlockCache::release_finished() {
+  for (auto entry = pending_.begin(); entry != pending_.end();) {
+    auto& queue = entry->second;
+    for (; !queue.empty() && queue.front().event->query(); queue.pop_front()) {
+      if (--queue.front().block->pending_events == 0) release(queue.front().block);
+    }
+    entry = queue.empty() ? pending_.erase(entry) : std::next(entry);
+  }
+}
+
+bool BlockCache::record_stream(void* pointer, c10::Stream stream) {
+  check_stream(stream);
+  const std::lock_guard lock(mutex_);
+  const auto found = allocated_.find(pointer);
+  if (found == allocated_.end()) return false;
+  auto& streams = found->second->other_streams;
+  if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
+  return true;
+}
+
+void BlockCache::flush(c10::DeviceIndex device) {
+  // The waits happen outside the lock, because they release the GIL.
+  std::vector<c10::Stream> holding_blocks;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [stream, queue] : pending_) holding_blocks.push_back(stream);
+    ++devices_[device].stats.num_sync_all_streams;
+  }
+  for (c10::Stream stream : holding_blocks) synchronize(stream);
+
+  std::vector<void*> unused;
+  {
+    const std::lock_guard lock(mutex_);
+    release_finished();
+    for (auto& pools : devices_[device].pools) {
+      for (Pool& pool : pools) {
+        for (Block* block : std::vector(pool.blocks.begin(), pool.blocks.end())) {
+          if (block->is_split()) continue;
+          take_out(block);
+          unused.push_back(block->address);
+          segments_.erase(block->address);
+          count(&Stats::segment, pool, -1);
+          count(&Stats::reserved_bytes, pool, -block->size);
+          ++devices_[device].stats.num_device_free;
+          delete block;
+        }
+      }
+    }
+  }
+  // Work that is queued on a block's own stream may still use it.
+  if (!unused.empty()) synchronize_device(device);
+  for (void* segment : unused) check(source_.free(device, segment));
+}
+
+std::optional<c10::DeviceIndex> BlockCache::device_of(const void* pointer) const {
+  const std::lock_guard lock(mutex_);
+  const auto next = segments_.upper_bound(pointer);
+  if (next == segments_.begin()) return std::nullopt;
+  const auto& [start, segment] = *std::prev(next);
+  const bool inside = pointer < static_cast<const char*>(start) + segment.size;
+  return inside ? std::optional(segment.device) : std::nullopt;
+}
+
+void BlockCache::set_limit(c10::DeviceIndex device, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  devices_[device].limit = bytes;
+}
+
+size_t BlockCache::limit(c10::DeviceIndex device) const {
+  const std::lock_guard lock(mutex_);
+  return devices_[device].limit;
+}
+
+void BlockCache::count(c10::CachingAllocator::StatArray Stats::* stat, const Pool& pool,
+                       int64_t change) {
+  auto& array = devices_[pool.device].stats.*stat;
+  for (auto type :
+       {StatType::AGGREGATE, pool.small ? StatType::SMALL_POOL : StatType::LARGE_POOL}) {
+    Stat& counter = array[static_cast<size_t>(type)];
+    change >= 0 ? counter.increase(change) : counter.decrease(-change);
+  }
+}
+
+Stats BlockCache::stats(c10::DeviceIndex device) const {
+  const std::lock_guard lock(mutex_);
+  return devices_[device].stats;
+}
+
+void BlockCache::reset_accumulated_stats(c10::DeviceIndex device) {
+  const std::lock_guard lock(mutex_);
+  Stats& stats = devices_[device].stats;
+  for_each_stat(stats, &Stat::reset_accumulated);
+  stats.num_alloc_retries = stats.num_ooms = stats.num_sync_all_streams = 0;
+  stats.num_device_alloc = stats.num_device_free = 0;
+}
+
+void BlockCache::reset_peak_stats(c10::DeviceIndex device) {
+  const std::lock_guard lock(mutex_);
+  for_each_stat(devices_[device].stats, &Stat::reset_peak);
+}
+
+}  // namespace openreg

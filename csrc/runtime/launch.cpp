@@ -1,0 +1,100 @@
+#include <openreg/launch.h>
+
+#include "kernel_mode.h"
+#include "thread_state.h"
+
+namespace openreg {
+namespace {
+
+bool may_stay_where_it_is(const c10::TensorImpl& tensor, Placement placement) {
+  switch (placement) {
+    case Placement::DeviceOnly:
+      return false;
+    case Placement::CpuScalar:
+      return tensor.is_cpu() && tensor.dim() == 0;
+    case Placement::AnyScalar:
+      return tensor.dim() == 0;
+    case Placement::Cpu:
+      return tensor.is_cpu();
+    case Placement::Anywhere:
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Launch::Launch(const Op& op, c10::ArrayRef<c10::IValue> boxed_args) : op_(op) {
+  for (uint32_t position = 0; position < boxed_args.size(); ++position) {
+    const c10::IValue& argument = boxed_args[position];
+    if (argument.isDevice()) collect(position, std::optional(argument.toDevice()));
+    const auto values = argument.isList() ? argument.toListRef() : c10::ArrayRef(argument);
+    for (const c10::IValue& value : values) {
+      if (value.isTensor()) collect(position, value.toTensor());
+    }
+  }
+  begin();
+}
+
+void Launch::collect(uint32_t position, const at::TensorList& tensors) {
+  for (const at::Tensor& tensor : tensors) collect(position, tensor);
+}
+
+void Launch::collect(uint32_t position, const at::ITensorListRef& tensors) {
+  for (const at::Tensor& tensor : tensors) collect(position, tensor);
+}
+
+void Launch::collect(uint32_t position, const c10::List<std::optional<at::Tensor>>& tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) collect(position, tensors.get(i));
+}
+
+void Launch::begin() {
+  initialize();
+  find_device();
+  kind_ = op_.kind(kernel_mode());
+  thread_ = &thread_state;
+  previous_device_ = std::exchange(thread_->device, device_);
+  was_lending_ = std::exchange(thread_->lending, false);
+}
+
+Launch::~Launch() {
+  thread_->device = previous_device_;
+  thread_->lending = was_lending_;
+}
+
+void Launch::find_device() {
+  const Operand* anchor = nullptr;
+  for (const Operand& operand : operands_) {
+    c10::TensorImpl& tensor = *operand.tensor;
+    const c10::Device device = tensor.device();
+    if (device.type() == kDeviceType) {
+      if (device_ == -1) device_ = device.index();
+      spans_devices_ |= device_ != device.index();
+    }
+    if (may_stay_where_it_is(tensor, op_.parameter(operand.position).placement)) continue;
+    if (!anchor) anchor = &operand;
+    if (device != anchor->tensor->device()) refuse_devices(*anchor, operand);
+  }
+  device_ = checked_device(device_);
+}
+
+void Launch::wait() const {
+  synchronize(c10::Stream(c10::Stream::UNSAFE, device(), thread_->stream_ids[device_]));
+  if (!spans_devices_) return;
+  for (const Operand& operand : operands_) {
+    if (operand.tensor->is_privateuseone())
+      synchronize(current_stream(operand.tensor->get_device()));
+  }
+}
+
+void Launch::refuse_devices(const Operand& first, const Operand& second) const {
+  const auto& arguments = op_.handle().schema().arguments();
+  const c10::Device one = first.tensor->device();
+  const c10::Device other = second.tensor->device();
+  TORCH_CHECK(false, "Expected all tensors to be on the same device, but found at least two ",
+              "devices, ", one, " and ", other, "! In ", op_.name(), ", '",
+              arguments[first.position].name(), "' is on ", one, " and '",
+              arguments[second.position].name(), "' is on ", other, ". Move one with .to().");
+}
+
+}  // namespace openreg

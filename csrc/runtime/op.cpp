@@ -1,0 +1,83 @@
+#include <openreg/device.h>
+#include <openreg/op.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace openreg {
+namespace {
+
+struct PlacementRule {
+  std::string_view op;
+  std::string_view argument;
+  Placement placement;
+};
+
+// Where CUDA differs from what `device_check` implies.
+constexpr PlacementRule kPlacementRules[] = {
+    {"copy_", "src", Placement::Anywhere},
+    {"index", "self", Placement::DeviceOnly},
+    {"index", "indices", Placement::Cpu},
+    {"_index_put_impl_", "indices", Placement::Cpu},
+    {"_index_put_impl_", "values", Placement::AnyScalar},
+    {"fill_", "value", Placement::AnyScalar},
+    {"masked_fill_", "mask", Placement::DeviceOnly},
+    {"index_fill_", "index", Placement::DeviceOnly},
+    {"bernoulli_", "p", Placement::Cpu},
+    {"addcdiv", "self", Placement::DeviceOnly},
+    {"addcdiv", "tensor1", Placement::DeviceOnly},
+    {"addcdiv", "tensor2", Placement::DeviceOnly},
+    {"addcdiv_", "tensor1", Placement::DeviceOnly},
+    {"addcdiv_", "tensor2", Placement::DeviceOnly},
+    {"addcmul", "self", Placement::DeviceOnly},
+    {"addcmul", "tensor1", Placement::DeviceOnly},
+    {"addcmul_", "tensor1", Placement::DeviceOnly},
+    {"_fused_adam_", "lr", Placement::Cpu},
+    {"_fused_adamw_", "lr", Placement::Cpu},
+    {"_fused_adagrad_", "lr", Placement::Cpu},
+    {"_fused_sgd_", "lr", Placement::Cpu},
+};
+
+// These update their running statistics without saying so in their schemas.
+constexpr std::string_view kUndeclaredWriters[] = {"native_batch_norm", "batch_norm_update_stats",
+                                                   "batch_norm_gather_stats",
+                                                   "batch_norm_gather_stats_with_counts"};
+
+Parameter describe(std::string_view op, const c10::Argument& argument, DeviceCheck check) {
+  const c10::AliasInfo* alias = argument.alias_info();
+  const bool written =
+      (alias && alias->isWrite()) ||
+      (argument.name().starts_with("running_") && std::ranges::count(kUndeclaredWriters, op) > 0);
+  for (const PlacementRule& rule : kPlacementRules) {
+    if (rule.op == op && rule.argument == argument.name()) return {written, rule.placement};
+  }
+  const bool takes_scalars = check == DeviceCheck::NoCheck && !written;
+  return {written, takes_scalars ? Placement::CpuScalar : Placement::DeviceOnly};
+}
+
+Kind first_available(std::initializer_list<Kind> precedence, std::initializer_list<Kind> listed) {
+  for (Kind kind : precedence) {
+    const bool can_run = kind != Kind::Reference || host_offset();
+    if (can_run && std::ranges::count(listed, kind) > 0) return kind;
+  }
+  return Kind::Fallback;
+}
+
+}  // namespace
+
+Op::Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds)
+    : Op(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload), check, kinds) {}
+
+Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds)
+    : handle_(handle),
+      slots_{first_available({Kind::Cpp, Kind::Reference, Kind::Python}, kinds),
+             first_available({Kind::Python, Kind::Cpp}, kinds)} {
+  constexpr std::string_view kAten = "aten::";
+  std::string_view name = handle.schema().name();
+  if (name.starts_with(kAten)) name.remove_prefix(kAten.size());
+  for (const c10::Argument& argument : handle.schema().arguments()) {
+    parameters_.push_back(describe(name, argument, check));
+  }
+}
+
+}  // namespace openreg

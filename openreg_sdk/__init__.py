@@ -1,0 +1,1 @@
+"""What every backend shares: codegen, build, runtime and tools. Importing it activates nothing."""

@@ -1,0 +1,80 @@
+"""Puts a built backend into PyTorch's one PrivateUse1 slot."""
+
+import atexit
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from openreg_sdk import fallback, kernels, settings
+from openreg_sdk.errors import ActivationError
+from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest, release_of
+
+
+def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None = None) -> None:
+    """Activate the backend that was built into `package_folder`. This cannot be undone.
+
+    `prepare_driver` gets the path of the driver library before the runtime loads it.
+    """
+    name = _read_manifest(package_folder).device_name
+    _read_manifest(SDK_FOLDER)
+    kernel_mode = settings.KERNELS.value()
+    fallback.set_fallback_policy(settings.FALLBACK.text())
+
+    # Only now is it known that the binary can be loaded.
+    from openreg_sdk import _C, device, patches
+
+    if _C.is_slot_taken():
+        raise ActivationError(
+            f"Cannot activate {name}, because '{torch._C._get_privateuse1_backend_name()}' already "
+            "holds PyTorch's one PrivateUse1 slot: import only one of the two, and set "
+            "TORCH_DEVICE_BACKEND_AUTOLOAD=0 if the other loads itself."
+        )
+    if prepare_driver:
+        prepare_driver(package_folder / DRIVER_LIBRARY)
+    _C.load_driver(str(package_folder / DRIVER_LIBRARY))
+    _C.set_python_callbacks(kernels.declared, fallback.report)
+    _C.set_default_kernel_mode(_C.KernelMode.__members__[kernel_mode])
+
+    torch.utils.rename_privateuse1_backend(name)
+    _C.activate(str(package_folder / KERNEL_LIBRARY))
+    torch._register_device_module(name, device)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    patches.apply(name)
+    atexit.register(_let_autograd_threads_finish, name)
+
+
+def _read_manifest(package_folder: Path) -> Manifest:
+    package = package_folder.name
+    remedy = "run `pip install --no-cache-dir .` in its source folder"
+    try:
+        manifest = Manifest.read(package_folder)
+    except FileNotFoundError:
+        raise ActivationError(
+            f"The {package} in {package_folder} is not built: {remedy}."
+        ) from None
+    if manifest.torch_release != release_of(torch.__version__):
+        raise ActivationError(
+            f"{package} was built for torch {manifest.torch_release}, but torch "
+            f"{torch.__version__} is installed: {remedy} to rebuild it, or install "
+            f"torch=={manifest.torch_release}."
+        )
+    return manifest
+
+
+def _let_autograd_threads_finish(name: str) -> None:
+    """Keep a process that ends right after backward() from aborting.
+
+    backward() returns before a device's autograd thread has dropped that pass's Python objects,
+    and a thread that asks for the GIL during finalisation is killed. One more pass, with no such
+    objects, is served only after that is done.
+    """
+    module = torch.get_device_module(name)
+    if not module.is_initialized():
+        return
+    with torch.inference_mode(False), torch.enable_grad():
+        for index in range(module.device_count()):
+            leaf = torch.empty(0, device=f"{name}:{index}", requires_grad=True)
+            torch.autograd.Variable._execution_engine.run_backward(
+                (leaf,), (leaf.detach(),), False, False, (), True, True
+            )

@@ -1,0 +1,118 @@
+"""One backend's build: generate, compile, and put the results into its package."""
+
+import filecmp
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from openreg_sdk.build.ninja_build import Library, build_libraries, find_compiler
+from openreg_sdk.build.torch_install import DEFAULT_RELEASE, TorchInstall, find_torch
+from openreg_sdk.errors import BuildError
+from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest
+
+_RUNTIME_LIBRARY = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
+_RUNTIME_PARTS = ("python", "aten", "runtime")
+
+
+@dataclass(frozen=True)
+class Project:
+    package: str
+    op_list: Path
+    driver: Path
+    kernels: Path | None
+    runtime: Path | None
+
+    def build(self, destination: Path) -> None:
+        """Build into `destination`, the folder that holds the packages."""
+        compiler = find_compiler()
+        torch = find_torch()
+        if torch is None:
+            raise BuildError(f"torch is not installed: run `pip install torch=={DEFAULT_RELEASE}`.")
+        torch.check_supported()
+        work = Path("build", f"torch-{torch.release}-{sys.implementation.cache_tag}")
+        device_name, generated = self._generate(torch, work / "generated")
+        build_libraries(self._libraries(torch, generated, work / "generated"), compiler, work)
+
+        package = destination / self.package
+        for file in (work / DRIVER_LIBRARY, work / KERNEL_LIBRARY, self.op_list):
+            _install(file, package)
+        Manifest(torch.release, device_name).write(package)
+        if self.runtime:
+            sdk = destination / SDK_FOLDER.name
+            _install(work / _RUNTIME_LIBRARY, sdk)
+            shutil.copytree(self.runtime / "include", sdk / "include", dirs_exist_ok=True)
+            Manifest(torch.release).write(sdk)
+
+    def _generate(self, torch: TorchInstall, folder: Path) -> tuple[str, list[Path]]:
+        """Return the device's name and the generated sources."""
+        torch.load_torchgen()
+        from openreg_sdk.codegen.files import generate
+        from openreg_sdk.codegen.missing_kernels import check_kernels_exist
+        from openreg_sdk.codegen.op_list import read_op_list
+
+        ops = read_op_list(self.op_list, default_name=self.package)
+        check_kernels_exist(ops, _sources(self.kernels), sorted(Path(self.package).rglob("*.py")))
+        folder.mkdir(parents=True, exist_ok=True)
+        files = {folder / name: content for name, content in generate(ops).items()}
+        for path, content in files.items():
+            # An untouched file is not compiled again.
+            if not path.exists() or path.read_text() != content:
+                path.write_text(content)
+        return ops.device_name, [path for path in files if path.suffix == ".cpp"]
+
+    def _libraries(
+        self, torch: TorchInstall, generated: list[Path], generated_folder: Path
+    ) -> list[Library]:
+        sdk_headers = f"-I{((self.runtime or SDK_FOLDER) / 'include').resolve()}"
+        compile_flags = [
+            sdk_headers,
+            f"-isystem{torch.folder / 'include'}",
+            "-DAT_PER_OPERATOR_HEADERS",
+            "-fvisibility-inlines-hidden",
+        ]
+        # No rpath is needed: `import torch` has loaded these by then.
+        link_flags = [f"-L{torch.folder / 'lib'}", "-lc10", "-ltorch_cpu"]
+        libraries = [
+            Library(DRIVER_LIBRARY, _sources(self.driver), [sdk_headers], ["-pthread"]),
+            Library(
+                KERNEL_LIBRARY,
+                generated + _sources(self.kernels),
+                [*compile_flags, f"-I{generated_folder.resolve()}"],
+                [*link_flags, "-Wl,--no-undefined"],
+                [Path(_RUNTIME_LIBRARY) if self.runtime else SDK_FOLDER / _RUNTIME_LIBRARY],
+            ),
+        ]
+        if self.runtime:
+            sources = [path for part in _RUNTIME_PARTS for path in _sources(self.runtime / part)]
+            libraries.append(
+                Library(
+                    _RUNTIME_LIBRARY,
+                    sources,
+                    [
+                        *compile_flags,
+                        f"-isystem{sysconfig.get_path('include')}",
+                        "-fno-semantic-interposition",
+                    ],
+                    [*link_flags, "-ltorch_python", "-Wl,-Bsymbolic-functions"],
+                )
+            )
+        return libraries
+
+
+def _sources(folder: Path | None) -> list[Path]:
+    if folder is None:
+        return []
+    if not folder.is_dir():
+        raise BuildError(f"There is no folder {folder}: correct its path in setup.py.")
+    return sorted(path for path in folder.rglob("*") if path.suffix in (".c", ".cc", ".cpp"))
+
+
+def _install(file: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    target = folder / file.name
+    if not (target.exists() and filecmp.cmp(file, target, shallow=False)):
+        # A new file, because writing into a library crashes the processes that have it loaded.
+        target.unlink(missing_ok=True)
+        shutil.copy(file, target)

@@ -1,0 +1,42 @@
+"""ATen's operators, as the installed torchgen describes them."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import torchgen
+from torchgen.gen import get_grouped_native_functions, parse_native_yaml
+from torchgen.model import NativeFunction, NativeFunctionsGroup
+
+
+@dataclass(frozen=True)
+class Overload:
+    function: NativeFunction
+    #: The op's functional, in-place and out= forms, if it has an out= form.
+    group: NativeFunctionsGroup | None
+
+    @property
+    def name(self) -> str:
+        return str(self.function.func.name)
+
+    @property
+    def is_structured_out(self) -> bool:
+        return self.group is not None and self.group.structured and self.group.out is self.function
+
+    def forms(self) -> list["Overload"]:
+        """Return every overload in this one's group, itself included."""
+        return [Overload(f, self.group) for f in self.group.functions()] if self.group else [self]
+
+
+@functools.cache
+def overloads() -> dict[str, Overload]:
+    """Return every overload by name, as in "add.Tensor"."""
+    folder = Path(torchgen.__file__).parent / "packaged/ATen/native"
+    parsed = parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
+    found: list[Overload] = []
+    for item in get_grouped_native_functions(parsed.native_functions):
+        if isinstance(item, NativeFunctionsGroup):
+            found += Overload(item.out, item).forms()
+        else:
+            found.append(Overload(item, None))
+    return {overload.name: overload for overload in found}

@@ -1,0 +1,151 @@
+"""Lays the generated code out in files."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from textwrap import indent
+
+from torchgen.context import native_function_manager
+from torchgen.model import BackendIndex, DispatchKey
+from torchgen.utils import Target
+
+from openreg_sdk.codegen import stock
+from openreg_sdk.codegen.aten import Overload
+from openreg_sdk.codegen.op_list import OpList
+from openreg_sdk.codegen.wrappers import Wrapper, out_form, plan_wrappers, structured_python_class
+
+DECLARATIONS = "PrivateUse1NativeFunctions.h"
+
+# Changing one op recompiles one shard.
+_SHARDS = 8
+_BANNER = "// Generated from the backend's YAML. Do not edit."
+_STOCK_HEADERS = (
+    "<ATen/DeviceGuard.h>",
+    "<ATen/core/op_registration/adaption.h>",
+    "<ATen/ops/_copy_from.h>",
+    "<ATen/ops/_copy_from_and_resize.h>",
+)
+_STRUCTURED_HEADERS = ("<ATen/native/Resize.h>", "<ATen/ops/empty.h>", "<ATen/ops/empty_strided.h>")
+
+
+def generate(ops: OpList) -> dict[str, str]:
+    """Return the content of each generated file, by name."""
+    files = {DECLARATIONS: _declarations(ops)}
+    if runtime := ops.listed("runtime"):
+        files["runtime.cpp"] = _without_launch(
+            stock.runtime_index(ops), runtime, "RuntimeKernels", "<openreg/runtime_kernels.h>"
+        )
+    if autograd := ops.listed("autograd"):
+        files["autograd.cpp"] = _without_launch(
+            stock.class_index(ops, "autograd"), autograd, ops.class_name, f'"{DECLARATIONS}"'
+        )
+    shards: defaultdict[int, list[Wrapper]] = defaultdict(list)
+    for wrapper in plan_wrappers(ops):
+        shards[zlib.crc32(_shard_key(wrapper).encode()) % _SHARDS].append(wrapper)
+    return files | {f"wrappers_{i}.cpp": _shard(ops, shards[i]) for i in sorted(shards)}
+
+
+def _shard_key(wrapper: Wrapper) -> str:
+    """Keep together what shares code: the forms of a stock kernel, or ops of one signature."""
+    overload = wrapper.overload
+    if wrapper.uses_stock_wrapper:
+        return out_form(overload).name if overload.group else overload.name
+    with native_function_manager(overload.function):
+        return wrapper.signature().type()
+
+
+def _declarations(ops: OpList) -> str:
+    members = [
+        *stock.declarations(stock.class_index(ops, "supported"), ops.listed("supported")),
+        *stock.declarations(stock.class_index(ops, "autograd"), ops.listed("autograd")),
+    ]
+    classes = [
+        declaration
+        for out in ops.listed("structured")
+        for declaration in stock.declarations(
+            stock.structured_index(out, ops.cpp_namespace, DispatchKey.PrivateUse1), [out]
+        )
+    ]
+    return _lines(
+        _BANNER,
+        "#pragma once",
+        _includes(map(_meta_header, ops.listed("structured"))),
+        _namespace(ops.cpp_namespace, _block(f"struct {ops.class_name}", members) + ";", *classes),
+    )
+
+
+def _without_launch(
+    index: BackendIndex, overloads: list[Overload], class_name: str, header: str
+) -> str:
+    return _source(
+        [header, *_STOCK_HEADERS],
+        stock.emit(index, Target.ANONYMOUS_DEFINITION, overloads, class_name),
+        str(index.dispatch_key),
+        stock.emit(index, Target.REGISTRATION, overloads, class_name),
+    )
+
+
+def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
+    supported = [w.overload for w in wrappers if w.supported]
+    outs = [w for w in wrappers if w.overload.is_structured_out]
+    cpp_outs = [w.overload for w in outs if w.structured]
+    python_outs = [w.overload for w in outs if w.structured_python]
+
+    cpp = stock.emit(
+        stock.class_index(ops, "supported"), Target.ANONYMOUS_DEFINITION, supported, ops.class_name
+    )
+    cpp += [text for out in cpp_outs for text in _structured(out, f"::{ops.cpp_namespace}")]
+    python = [
+        text
+        for out in python_outs
+        for text in (structured_python_class(out), *_structured(out, "python"))
+    ]
+
+    headers = ["<openreg/boxed.h>", "<openreg/reference.h>", *map(_meta_header, python_outs)]
+    headers += [f"<ATen/ops/{w.overload.function.root_name}_ops.h>" for w in wrappers]
+    body = ["using namespace ::openreg;", "using ::openreg::Op;\n"]
+    if cpp:
+        headers += [f'"{DECLARATIONS}"', *_STOCK_HEADERS]
+    if cpp_outs or python_outs:
+        headers += _STRUCTURED_HEADERS
+        body += stock.structured_helpers()
+    body += [_namespace(name, *code) for name, code in (("cpp", cpp), ("python", python)) if code]
+    body += [_lines(*(w.descriptor() for w in wrappers)), *(w.definition() for w in wrappers)]
+    return _source(headers, body, "PrivateUse1", [w.registration() for w in wrappers])
+
+
+def _structured(out: Overload, namespace: str) -> list[str]:
+    index = stock.structured_index(out, namespace, stock.STRUCTURED_STAND_IN)
+    return stock.emit(index, Target.ANONYMOUS_DEFINITION, [out])
+
+
+def _source(headers: list[str], body: list[str], key: str, registrations: list[str]) -> str:
+    library = _block(f"TORCH_LIBRARY_IMPL(aten, {key}, m)", registrations)
+    return _lines(
+        _BANNER,
+        _includes([*headers, "<torch/library.h>"]),
+        _namespace("at", _namespace("", *body, library)),
+    )
+
+
+def _meta_header(out: Overload) -> str:
+    assert out.group is not None
+    return f"<ATen/ops/{out.group.root_name}_meta.h>"
+
+
+def _includes(headers: Iterable[str]) -> str:
+    # ATen's per-operator headers do not include what they need.
+    return _lines(*(f"#include {h}" for h in ["<ATen/core/Tensor.h>", *sorted(set(headers))]))
+
+
+def _namespace(name: str, *code: str) -> str:
+    opening = f"namespace {name}".strip()
+    return _lines(f"{opening} {{", *code, f"}}  // {opening}")
+
+
+def _block(head: str, statements: list[str]) -> str:
+    return f"{head} {{\n{indent(_lines(*(s.strip() for s in statements)), '  ')}}}"
+
+
+def _lines(*lines: str) -> str:
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,165 @@
+"""Reads and checks a backend's YAML. docs/yaml.md describes the format."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from openreg_sdk.codegen import aten
+from openreg_sdk.codegen.document import Document, line_of
+from openreg_sdk.codegen.names import CPP_KEYWORDS, RUNTIME_OPS, TORCH_DEVICE_TYPES
+from openreg_sdk.errors import did_you_mean
+from yaml import MappingNode, Node
+
+KINDS = ("runtime", "supported", "structured", "reference", "python", "autograd")
+_LISTS = (*KINDS, "symint", "full_codegen")
+_FLAGS = ("use_out_as_primary", "device_guard")
+_NAMES = ("name", "backend", "cpp_namespace", "class_name")
+# gen_backend_stubs accepts these for the lazy tensor generator, and does nothing with them.
+_IGNORED = ("non_native", "ir_gen")
+
+# An op has one C++ kernel, and the runtime's kernels and autograd kernels have no run-time slot.
+_EXCLUSIVE = {
+    "runtime": ("supported", "structured", "reference", "python", "autograd"),
+    "autograd": ("supported", "structured"),
+    "structured": ("supported",),
+}
+
+
+@dataclass
+class OpList:
+    document: Document
+    device_name: str
+    cpp_namespace: str = ""
+    class_name: str = "PrivateUse1NativeFunctions"
+    use_out_as_primary: bool = False
+    device_guard: bool = False
+    #: For each list, its overloads' names and the lines that they stand on.
+    lines: dict[str, dict[str, int]] = field(default_factory=lambda: {key: {} for key in _LISTS})
+
+    def listed(self, key: str) -> list[aten.Overload]:
+        return [aten.overloads()[name] for name in self.lines[key]]
+
+    def served(self, kind: str) -> dict[str, int]:
+        """Like `lines`, but with all the forms that each structured kernel serves."""
+        forms = {
+            form.name: self.lines[kind][overload.name]
+            for overload in self.listed(kind)
+            if kind in ("structured", "python") and overload.is_structured_out
+            for form in overload.forms()
+        }
+        return forms | self.lines[kind]
+
+
+def read_op_list(path: Path, default_name: str) -> OpList:
+    """Raises BuildError with the file, the line and a suggestion."""
+    document = Document(path)
+    ops = OpList(document, default_name)
+    key_lines: dict[str, int] = {}
+    for key, line, value in document.pairs(document.root()):
+        key_lines[key] = line
+        if key in _LISTS:
+            # As in gen_backend_stubs, full_codegen extends supported.
+            _read_list(ops, "supported" if key == "full_codegen" else key, value)
+        elif key in _FLAGS:
+            setattr(ops, key, document.flag(value))
+        elif key in _NAMES:
+            _read_name(ops, key, line, document.text(value, f"a value for '{key}'"))
+        elif key not in _IGNORED:
+            known = (*_NAMES, *_FLAGS, *_LISTS)
+            hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
+            raise document.error(line, f"Unknown key '{key}'.{hint}")
+
+    for key, example in (("backend", "PrivateUse1"), ("cpp_namespace", "my_backend")):
+        if key not in key_lines:
+            raise document.error(1, f"'{key}' is missing. Add a line such as '{key}: {example}'.")
+    _check_device_name(ops, key_lines.get("name", 1))
+    _check_kinds_combine(ops)
+    return ops
+
+
+def _read_name(ops: OpList, key: str, line: int, text: str) -> None:
+    if key == "name":
+        ops.device_name = text
+    elif key == "backend":
+        if text.lower() != "privateuse1":
+            raise ops.document.error(
+                line, f"The backend is '{text}', but must be PrivateUse1. 'name' names the device."
+            )
+    else:
+        parts = text.split("::") if key == "cpp_namespace" else [text]
+        if not all(part.isascii() and part.isidentifier() for part in parts):
+            suggestion = re.sub(r"\W+|^(?=\d)", "_", text, flags=re.ASCII)
+        elif CPP_KEYWORDS.intersection(parts):
+            suggestion = "::".join(f"my_{part}" if part in CPP_KEYWORDS else part for part in parts)
+        else:
+            setattr(ops, key, text)
+            return
+        raise ops.document.error(
+            line, f"{key} {text!r} is not a C++ identifier. Did you mean '{suggestion}'?"
+        )
+
+
+def _check_device_name(ops: OpList, line: int) -> None:
+    name = ops.device_name
+    if not re.fullmatch(r"[a-z]+(_[a-z]+)*", name):
+        raise ops.document.error(
+            line,
+            f"PyTorch cannot parse {name!r} as a device. Set 'name' to lower-case letters and "
+            "underscores, as in 'my_device'.",
+        )
+    if name in TORCH_DEVICE_TYPES:
+        raise ops.document.error(line, f"PyTorch has its own '{name}'. Set 'name' to another word.")
+
+
+def _read_list(ops: OpList, key: str, value: Node) -> None:
+    document, lines = ops.document, ops.lines[key]
+    by_family = isinstance(value, MappingNode)
+    for family in [node for _, _, node in document.pairs(value)] if by_family else [value]:
+        for item in document.items(family):
+            name, line = document.text(item, "the name of an op"), line_of(item)
+            if name in lines:
+                raise document.error(
+                    line, f"'{name}' is already under '{key}', on line {lines[name]}. Remove one."
+                )
+            if problem := _problem_with(name, key):
+                raise document.error(line, problem)
+            lines[name] = line
+
+
+def _problem_with(name: str, key: str) -> str | None:
+    overload = aten.overloads().get(name)
+    if overload is None:
+        bare = name.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
+        siblings = [known for known in aten.overloads() if known.startswith(f"{bare}.")]
+        if siblings and bare not in aten.overloads():
+            return f"'{name}' needs an overload. Did you mean one of {', '.join(siblings)}?"
+        hint = did_you_mean(bare, aten.overloads())
+        return f"Unknown op '{name}'.{hint or ' Use the names in native_functions.yaml.'}"
+    if overload.function.manual_kernel_registration:
+        return f"'{name}' cannot have a backend kernel, because autograd implements it. Remove it."
+    if key == "runtime" and name not in RUNTIME_OPS:
+        return f"The runtime has no kernel for '{name}'. List it under another kind."
+    if key == "symint" and not overload.function.func.has_symint():
+        return f"'{name}' has no SymInt argument. Remove it from 'symint'."
+    if key == "structured" and not overload.is_structured_out:
+        if overload.group and overload.group.structured:
+            out = overload.group.out.func.name
+            return f"A structured kernel is listed by its out= form. Did you mean '{out}'?"
+        return f"'{name}' is not a structured op. List it under 'supported'."
+    if key == "reference" and (overload.function.is_view_op or name in RUNTIME_OPS):
+        kind = "runtime" if name in RUNTIME_OPS else "supported"
+        return f"'{name}' cannot run as a reference kernel. List it under '{kind}'."
+    return None
+
+
+def _check_kinds_combine(ops: OpList) -> None:
+    for kind, others in _EXCLUSIVE.items():
+        served = ops.served(kind)
+        for other in others:
+            for name, line in ops.served(other).items():
+                if name in served:
+                    raise ops.document.error(
+                        line,
+                        f"'{name}' cannot be under '{other}' as well as under '{kind}', on line "
+                        f"{served[name]}. Remove one.",
+                    )

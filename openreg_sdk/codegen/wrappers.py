@@ -1,0 +1,168 @@
+"""The wrapper that the dispatcher calls for one overload: a launch, then one of its kernels."""
+
+from dataclasses import dataclass
+from textwrap import indent
+
+from torchgen.api import structured
+from torchgen.api.translate import translate
+from torchgen.api.types import DispatcherSignature, NativeSignature
+from torchgen.context import native_function_manager
+from torchgen.model import gets_generated_out_inplace_wrapper
+
+from openreg_sdk.codegen import aten, stock
+from openreg_sdk.codegen.aten import Overload
+from openreg_sdk.codegen.op_list import OpList
+
+
+@dataclass
+class Wrapper:
+    overload: Overload
+    supported: bool = False
+    structured: bool = False
+    reference: bool = False
+    python: bool = False
+    structured_python: bool = False
+
+    @property
+    def uses_stock_wrapper(self) -> bool:
+        return self.supported or self.structured or self.structured_python
+
+    def descriptor(self) -> str:
+        function = self.overload.function
+        name = function.func.name
+        kinds = ", ".join(f"Kind::{kind}" for kind in self._cases())
+        return (
+            f'const Op {_op(self.overload)}("aten::{name.name}", "{name.overload_name}", '
+            f"DeviceCheck::{function.device_check.name}, {{{kinds}}});"
+        )
+
+    def definition(self) -> str:
+        signature = self.signature()
+        cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}
+        cases["default"] = self._boxed("run_fallback")
+        switch = "".join(
+            f"{label}: {{\n{indent(body, '  ')}\n}}\n" for label, body in cases.items()
+        )
+        with native_function_manager(self.overload.function):
+            return (
+                f"{signature.defn(self._name())} {{\n"
+                f"  const Launch launch({self._arguments(_op(self.overload))});\n"
+                f"  switch (launch.kind()) {{\n{indent(switch, '    ')}  }}\n"
+                "}\n"
+            )
+
+    def registration(self) -> str:
+        # By pointer, so that overloads with one signature share their boxing code.
+        return f'm.impl("{self.overload.name}", &{self._name()});'
+
+    def signature(self) -> DispatcherSignature:
+        return DispatcherSignature.from_schema(self.overload.function.func)
+
+    def _name(self) -> str:
+        return f"wrapper_{self.overload.function.func.name.unambiguous_name()}"
+
+    def _arguments(self, *leading: str) -> str:
+        schema_order = self.overload.function.func.arguments.flat_all
+        return ", ".join([*leading, *(argument.name for argument in schema_order)])
+
+    def _cases(self) -> dict[str, str]:
+        func = self.overload.function.func
+        cases = {}
+        if self.supported:
+            prefix = f"wrapper_PrivateUse1_{func.name.overload_name}_"
+            cases["Cpp"] = self._call("cpp", DispatcherSignature.from_schema(func, prefix=prefix))
+        if self.structured:
+            cases["Cpp"] = self._call_structured("cpp")
+        if self.reference:
+            redispatch = f"&at::_ops::{func.name.unambiguous_name()}::redispatch"
+            cases["Reference"] = self._return(
+                f"run_reference({self._arguments('launch', redispatch)})"
+            )
+        if self.python:
+            cases["Python"] = self._boxed("run_python")
+        elif self.structured_python:
+            inputs = [argument.name for argument in func.arguments.flat_non_out]
+            out_op = _op(out_form(self.overload))
+            cases["Python"] = (
+                f"const StructuredPythonCall call({', '.join([out_op, *inputs])});\n"
+                + self._call_structured("python")
+            )
+        return cases
+
+    def _call_structured(self, namespace: str) -> str:
+        prefix = f"wrapper_{stock.STRUCTURED_STAND_IN}_"
+        return self._call(namespace, NativeSignature(self.overload.function.func, False, prefix))
+
+    def _call(self, namespace: str, callee: DispatcherSignature | NativeSignature) -> str:
+        with native_function_manager(self.overload.function):
+            arguments = translate(self.signature().arguments(), callee.arguments())
+            return f"return {namespace}::{callee.name()}({', '.join(a.expr for a in arguments)});"
+
+    def _boxed(self, run: str) -> str:
+        with native_function_manager(self.overload.function):
+            result = self.signature().returns_type().cpp_type()
+        result = "void" if self._returned_arguments() else result
+        return self._return(f"boxed<{result}>({self._arguments(run, 'launch')})")
+
+    def _returned_arguments(self) -> list[str]:
+        func = self.overload.function.func
+        if not any(result.is_write for result in func.returns):
+            return []
+        return [name for name in func.aliased_return_names() if name]
+
+    def _return(self, call: str) -> str:
+        names = self._returned_arguments()
+        if not names:
+            return f"return {call};"
+        result = names[0] if len(names) == 1 else f"std::forward_as_tuple({', '.join(names)})"
+        return f"{call};\nreturn {result};"
+
+
+def _op(overload: Overload) -> str:
+    return f"op_{overload.function.func.name.unambiguous_name()}"
+
+
+def out_form(overload: Overload) -> Overload:
+    assert overload.group is not None
+    return Overload(overload.group.out, overload.group)
+
+
+def plan_wrappers(ops: OpList) -> list[Wrapper]:
+    """Return a wrapper for each overload that has a kernel behind a run-time slot."""
+    wrappers: dict[str, Wrapper] = {}
+
+    def wrapper(name: str) -> Wrapper:
+        return wrappers.setdefault(name, Wrapper(aten.overloads()[name]))
+
+    for name in ops.served("structured"):
+        wrapper(name).structured = True
+    for name in ops.lines["supported"]:
+        wrapper(name).supported = True
+    for name in ops.lines["reference"]:
+        wrapper(name).reference = True
+    for name in ops.served("python"):
+        is_plain = name in ops.lines["python"] and not aten.overloads()[name].is_structured_out
+        wrapper(name).python, wrapper(name).structured_python = is_plain, not is_plain
+
+    # As in gen_backend_stubs, a functional kernel can serve the forms that are not listed.
+    index = stock.class_index(ops, "supported")
+    for overload in [] if ops.use_out_as_primary else ops.listed("supported"):
+        for form in overload.forms():
+            if form.group and gets_generated_out_inplace_wrapper(form.function, form.group, index):
+                wrappers.setdefault(form.name, Wrapper(form, supported=True))
+    return sorted(wrappers.values(), key=lambda planned: planned.overload.name)
+
+
+def structured_python_class(overload: Overload) -> str:
+    """Return the class whose impl() torchgen's structured wrapper calls, to forward to Python."""
+    assert overload.group is not None
+    with native_function_manager(overload.function):
+        parameters = ", ".join(a.defn() for a in structured.impl_arguments(overload.group))
+    outputs = ", ".join(argument.name for argument in overload.function.func.arguments.out)
+    return (
+        f"struct structured_{stock.structured_name(overload)} : {stock.meta_class(overload)} {{\n"
+        f"  void impl({parameters}) {{\n"
+        f"    StructuredPythonCall::run({{{outputs}}});\n"
+        "  }\n"
+        "};"
+    )
