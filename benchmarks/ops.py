@@ -42,7 +42,6 @@ OPS: dict[Group, dict[str, Callable[[Operands], object]]] = {
         "relu": lambda o: o.x.relu(),
         "clamp": lambda o: o.x.clamp(0.7, 1.2),
         "addcmul": lambda o: torch.addcmul(o.x, o.y, o.y),
-        "where": lambda o: torch.where(o.mask, o.x, o.y),
         "clone": lambda o: o.x.clone(),
         "to float64": lambda o: o.x.double(),
         "zeros_like": lambda o: torch.zeros_like(o.x),
@@ -54,6 +53,8 @@ OPS: dict[Group, dict[str, Callable[[Operands], object]]] = {
         "exp": lambda o: o.x.exp(),
         "sigmoid": lambda o: o.x.sigmoid(),
         "gelu": lambda o: F.gelu(o.x),
+        # Its CPU kernel branches on each element, and a random mask defeats the predictor.
+        "where": lambda o: torch.where(o.mask, o.x, o.y),
         "greater": lambda o: o.x > o.y,
         "softmax": lambda o: o.x.softmax(1),
         "layer_norm": lambda o: F.layer_norm(o.x, o.row.shape, o.row, o.row),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from openreg import kernels, simulator
+from openreg import fake_convolution, kernels, simulator
 from openreg_sdk.activation import activate
 from openreg_sdk.fallback import (
     FallbackError,
@@ -25,3 +25,4 @@ __all__ = [
 ]
 
 activate(Path(__file__).parent, simulator.configure)
+fake_convolution.install()

@@ -22,7 +22,7 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     fallback.set_fallback_policy(settings.FALLBACK.text())
 
     # Only now is it known that the binary can be loaded.
-    from openreg_sdk import _C, device, patches
+    from openreg_sdk import _C, device
 
     if _C.is_slot_taken():
         raise ActivationError(
@@ -40,7 +40,6 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     _C.activate(str(package_folder / KERNEL_LIBRARY))
     torch._register_device_module(name, device)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    patches.apply(name)
     atexit.register(_let_autograd_threads_finish, name)
 
 

@@ -1,44 +1,29 @@
 """The `openreg` command."""
 
 import argparse
-import importlib
-import importlib.metadata
-import platform
 import sys
 
-from openreg_sdk import settings
-from openreg_sdk.errors import ActivationError, SettingError
+from openreg_sdk.commands import conformance, diff, info, ops, upstream
+from openreg_sdk.errors import ActivationError, SettingError, UsageError
 
 
-def print_info(_: argparse.Namespace) -> None:
-    import torch
-
-    print(f"openreg {importlib.metadata.version('openreg')}")
-    print(f"torch {torch.__version__}")
-    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-
-    print("\nDevices")
-    device_type = torch._C._get_privateuse1_backend_name()
-    module = torch.get_device_module(device_type)
-    for index in range(module.device_count()):
-        properties = module.get_device_properties(index)
-        print(f"  {device_type}:{index}  {properties.name}, {properties.total_memory >> 20} MiB")
-
-    print("\nSettings")
-    for name, setting in sorted(settings.declared.items()):
-        origin = "  (default)" if setting.text() == setting.default else ""
-        print(f"  {name}={setting.text()}{origin}")
-
-
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="openreg")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    info = commands.add_parser("info", help="print versions, devices and settings")
-    info.set_defaults(run=print_info)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (info, ops, conformance, upstream, diff):
+        name, summary = command.__name__.rpartition(".")[2], command.__doc__
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser.set_defaults(command=command)
+        command.add_arguments(subparser)
 
-    arguments = parser.parse_args()
+    arguments, others = parser.parse_known_args()
+    if others and not getattr(arguments.command, "TAKES_OTHER_OPTIONS", False):
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    arguments.others = others
     try:
-        importlib.import_module("openreg")
-        arguments.run(arguments)
-    except (ActivationError, SettingError) as error:
-        sys.exit(f"openreg: {error}")
+        return int(arguments.command.run(arguments))
+    except (ActivationError, SettingError, UsageError) as error:
+        print(f"openreg: {error}", file=sys.stderr)
+        return 2
+    except (KeyboardInterrupt, BrokenPipeError):
+        return 130

@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterable
 
 
-class BuildError(Exception):
-    """A backend cannot be built as it is described."""
+class UsageError(Exception):
+    """A command, a build or a file that one of them reads is not as it must be."""
 
 
 class SettingError(ValueError):

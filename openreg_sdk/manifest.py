@@ -20,6 +20,7 @@ def release_of(torch_version: str) -> str:
 class Manifest:
     torch_release: str
     device_name: str = ""
+    op_list: str = ""
 
     @classmethod
     def read(cls, package_folder: Path) -> Self:

@@ -14,12 +14,21 @@ runtime:
     - _efficientzerotensor
     - resize_
     - set_
-    - set_.source_Storage
     - set_.source_Storage_storage_offset
-    - set_.source_Tensor
-    - is_set_to
     - _has_compatible_shallow_copy_type
     - record_stream
+  copies:
+    - copy_
+    - _copy_from
+    - _copy_from_and_resize
+    - _local_scalar_dense
+
+# ATen's kernels that never read memory themselves, called on device tensors as they are.
+portable:
+  storage:
+    - set_.source_Storage
+    - set_.source_Tensor
+    - is_set_to
   views:
     - as_strided
     - view
@@ -27,17 +36,36 @@ runtime:
     - unfold
     - view_as_real
     - view_as_complex
-  copies:
-    - copy_
-    - _copy_from
-    - _copy_from_and_resize
-    - _local_scalar_dense
+    - _nested_view_from_buffer
   dropout and attention:
     - native_dropout
     - _fused_sdp_choice
 
 # C++ in csrc/kernels, for ops whose CPU kernel returns other shapes or dtypes than CUDA's.
 supported:
+  normalization:
+    - _batch_norm_with_update
+    - _native_batch_norm_legit
+    - _native_batch_norm_legit.no_stats
+    - batch_norm_backward
+    - native_batch_norm
+    - native_batch_norm_backward
+    - native_layer_norm
+    - native_layer_norm_backward
+  embeddings:
+    - _embedding_bag
+    - _embedding_bag_forward_only
+  others:
+    - histc
+    - max_unpool2d
+    - nonzero_static
+    - pixel_shuffle
+
+symint:
+  - max_unpool2d
+  - native_layer_norm
+  - native_layer_norm_backward
+  - nonzero_static
 
 # Python in openreg/kernels.
 python:
@@ -606,7 +634,6 @@ reference:
     - bucketize.Tensor
     - bucketize.Tensor_out
     - count_nonzero.dim_IntList
-    - histc
     - histc.out
     - histogram.bin_ct
     - histogram.bin_ct_out
@@ -625,11 +652,11 @@ reference:
     - median
     - median.dim_values
     - mode
+    - mode.values
     - nanmedian
     - nanmedian.dim_values
     - nonzero
     - nonzero.out
-    - nonzero_static
     - nonzero_static.out
     - searchsorted.Scalar
     - searchsorted.Scalar_out
@@ -786,6 +813,7 @@ reference:
     - _scaled_mm.out
     - _scaled_mm_v2
     - _scaled_mm_v2.out
+    - sspaddmm.out
     - vdot
   linear algebra:
     - _cdist_backward
@@ -855,6 +883,17 @@ reference:
     - _fft_c2r.out
     - _fft_r2c
     - _fft_r2c.out
+  conversions between layouts:
+    - _nested_from_padded
+    - _nested_tensor_from_mask
+    - _nested_tensor_from_mask_left_aligned
+    - _spdiags
+    - _to_sparse
+    - _to_sparse.sparse_dim
+    - _to_sparse_bsc
+    - _to_sparse_bsr
+    - _to_sparse_csc
+    - _to_sparse_csr
   convolution:
     - col2im
     - col2im.out
@@ -918,7 +957,6 @@ reference:
     - max_pool3d_with_indices.out
     - max_pool3d_with_indices_backward
     - max_pool3d_with_indices_backward.grad_input
-    - max_unpool2d
     - max_unpool2d.out
     - max_unpool3d
     - max_unpool3d.out
@@ -954,7 +992,6 @@ reference:
     - grid_sampler_3d
     - grid_sampler_3d_backward
     - native_channel_shuffle
-    - pixel_shuffle
     - pixel_unshuffle
     - upsample_bicubic2d
     - upsample_bicubic2d.out
@@ -1009,9 +1046,7 @@ reference:
     - upsample_trilinear3d_backward
     - upsample_trilinear3d_backward.grad_input
   normalization:
-    - batch_norm_backward
     - batch_norm_update_stats
-    - _batch_norm_with_update
     - _batch_norm_with_update.out
     - _log_softmax
     - _log_softmax.out
@@ -1019,17 +1054,11 @@ reference:
     - _log_softmax_backward_data.out
     - _masked_softmax
     - _masked_softmax_backward
-    - native_batch_norm
     - native_batch_norm.out
-    - native_batch_norm_backward
-    - _native_batch_norm_legit
-    - _native_batch_norm_legit.no_stats
     - _native_batch_norm_legit.no_stats_out
     - _native_batch_norm_legit.out
     - native_group_norm
     - native_group_norm_backward
-    - native_layer_norm
-    - native_layer_norm_backward
     - renorm
     - renorm.out
     - renorm_
@@ -1079,17 +1108,14 @@ reference:
     - mkldnn_rnn_layer
     - mkldnn_rnn_layer_backward
     - _native_multi_head_attention
-    - _nested_tensor_from_mask_left_aligned
     - _padded_dense_to_jagged_forward
     - _scaled_dot_product_flash_attention_for_cpu
     - _scaled_dot_product_flash_attention_for_cpu_backward
     - _transform_bias_rescale_qkv
     - _transformer_encoder_layer_fwd
   embeddings:
-    - _embedding_bag
     - _embedding_bag_backward
     - _embedding_bag_dense_backward
-    - _embedding_bag_forward_only
     - _embedding_bag_per_sample_weights_backward
     - embedding_dense_backward
     - embedding_renorm_
@@ -1131,3 +1157,466 @@ reference:
     - _test_optional_filled_intlist
     - _test_optional_floatlist
     - _test_optional_intlist
+
+sparse_coo:
+  portable:
+    - clone
+    - _coalesced_
+    - copy_
+    - copy_sparse_to_sparse_
+    - dense_dim
+    - _dimI
+    - _dimV
+    - empty.memory_format
+    - empty_like
+    - _indices
+    - indices
+    - is_coalesced
+    - is_pinned
+    - _nnz
+    - permute
+    - _pin_memory
+    - resize_as_sparse_
+    - _sparse_broadcast_to
+    - _sparse_coo_tensor_with_dims
+    - _sparse_coo_tensor_with_dims_and_tensors
+    - sparse_dim
+    - sparse_resize_
+    - sparse_resize_and_clear_
+    - unsqueeze
+    - _values
+    - values
+    - view_as_complex
+    - view_as_real
+  reference:
+    arithmetic:
+      - abs
+      - abs.out
+      - abs_
+      - add.Tensor
+      - add.out
+      - add_.Tensor
+      - asin
+      - asin.out
+      - asin_
+      - asinh
+      - asinh.out
+      - asinh_
+      - atan
+      - atan.out
+      - atan_
+      - atanh
+      - atanh.out
+      - atanh_
+      - ceil
+      - ceil.out
+      - ceil_
+      - conj_physical.out
+      - deg2rad
+      - deg2rad.out
+      - deg2rad_
+      - div.Tensor
+      - div.Tensor_mode
+      - div.out
+      - div.out_mode
+      - div_.Tensor
+      - div_.Tensor_mode
+      - expm1
+      - expm1.out
+      - expm1_
+      - floor
+      - floor.out
+      - floor_
+      - floor_divide
+      - floor_divide.out
+      - floor_divide_.Tensor
+      - frac
+      - frac.out
+      - frac_
+      - log1p
+      - log1p.out
+      - log1p_
+      - mul.Tensor
+      - mul.out
+      - mul_.Tensor
+      - nan_to_num
+      - nan_to_num.out
+      - nan_to_num_
+      - native_norm
+      - native_norm.ScalarOpt_dim_dtype
+      - neg
+      - neg.out
+      - neg_
+      - pow.Tensor_Scalar
+      - pow.Tensor_Scalar_out
+      - rad2deg
+      - rad2deg.out
+      - rad2deg_
+      - round
+      - round.out
+      - round_
+      - sgn
+      - sgn.out
+      - sgn_
+      - sign
+      - sign.out
+      - sign_
+      - sin
+      - sin.out
+      - sin_
+      - sinh
+      - sinh.out
+      - sinh_
+      - _sparse_sum_backward
+      - sqrt
+      - sqrt.out
+      - sqrt_
+      - sub.Tensor
+      - sub.out
+      - sub_.Tensor
+      - tan
+      - tan.out
+      - tan_
+      - tanh
+      - tanh.out
+      - tanh_
+      - trunc
+      - trunc.out
+      - trunc_
+      - zeros.out
+    comparison and logic:
+      - isnan
+      - isneginf
+      - isneginf.out
+      - isposinf
+      - isposinf.out
+      - signbit
+      - signbit.out
+    special functions:
+      - erf
+      - erf.out
+      - erf_
+      - erfinv
+      - erfinv.out
+      - erfinv_
+    activations:
+      - relu
+      - relu_
+      - threshold_backward
+      - threshold_backward.grad_input
+    reductions and scans:
+      - any
+      - norm.ScalarOpt_dim
+      - norm.ScalarOpt_dim_dtype
+      - sum
+      - sum.dim_IntList
+    sorting and searching:
+      - isinf
+    indexing:
+      - index_select
+    creation and rearrangement:
+      - cat
+      - narrow_copy
+      - zero_
+    matrix products:
+      - addmm
+      - addmm.out
+      - addmm_
+      - bmm
+      - bmm.out
+      - hspmm
+      - hspmm.out
+      - mm
+      - mm.out
+      - mv
+      - _sparse_sparse_matmul
+      - sspaddmm.out
+    conversions between layouts:
+      - _coalesce
+      - sparse_mask
+      - _sparse_mask_projection
+      - _to_dense
+      - _to_sparse
+      - _to_sparse.sparse_dim
+      - _to_sparse_bsc
+      - _to_sparse_bsr
+      - _to_sparse_csc
+      - _to_sparse_csr
+    normalization:
+      - _sparse_log_softmax
+      - _sparse_log_softmax_backward_data
+      - _sparse_softmax
+      - _sparse_softmax_backward_data
+
+sparse_compressed:
+  portable:
+    - ccol_indices
+    - clone
+    - col_indices
+    - copy_
+    - crow_indices
+    - dense_dim
+    - empty.memory_format
+    - empty_like
+    - is_pinned
+    - _nnz
+    - _pin_memory
+    - resize_
+    - resize_as_sparse_
+    - row_indices
+    - select.int
+    - sparse_dim
+    - values
+  reference:
+    arithmetic:
+      - abs
+      - abs.out
+      - abs_
+      - add.Tensor
+      - add.out
+      - add_.Tensor
+      - angle
+      - angle.out
+      - asin
+      - asin.out
+      - asin_
+      - asinh
+      - asinh.out
+      - asinh_
+      - atan
+      - atan.out
+      - atan_
+      - atanh
+      - atanh.out
+      - atanh_
+      - ceil
+      - ceil.out
+      - ceil_
+      - _conj_physical
+      - conj_physical.out
+      - conj_physical_
+      - deg2rad
+      - deg2rad.out
+      - deg2rad_
+      - expm1
+      - expm1.out
+      - expm1_
+      - floor
+      - floor.out
+      - floor_
+      - frac
+      - frac.out
+      - frac_
+      - log1p
+      - log1p.out
+      - log1p_
+      - mul.Scalar
+      - mul.Tensor
+      - mul.out
+      - mul_.Scalar
+      - mul_.Tensor
+      - neg
+      - neg.out
+      - neg_
+      - rad2deg
+      - rad2deg.out
+      - rad2deg_
+      - round
+      - round.out
+      - round_
+      - select_copy.int
+      - sgn
+      - sgn.out
+      - sgn_
+      - sign
+      - sign.out
+      - sign_
+      - sin
+      - sin.out
+      - sin_
+      - sinh
+      - sinh.out
+      - sinh_
+      - _sparse_csr_prod.dim_dtype
+      - _sparse_csr_sum.dim_dtype
+      - sqrt
+      - sqrt.out
+      - sqrt_
+      - tan
+      - tan.out
+      - tan_
+      - tanh
+      - tanh.out
+      - tanh_
+      - trunc
+      - trunc.out
+      - trunc_
+    comparison and logic:
+      - isnan
+      - isneginf
+      - isneginf.out
+      - isposinf
+      - isposinf.out
+      - signbit
+      - signbit.out
+    special functions:
+      - erf
+      - erf.out
+      - erf_
+      - erfinv
+      - erfinv.out
+      - erfinv_
+    activations:
+      - relu
+      - relu_
+      - threshold_backward
+      - threshold_backward.grad_input
+    reductions and scans:
+      - sum
+      - sum.dim_IntList
+    sorting and searching:
+      - isinf
+    creation and rearrangement:
+      - fill_.Scalar
+      - zero_
+    random:
+      - normal_
+    matrix products:
+      - addmm
+      - addmm.out
+      - addmv.out
+      - mm
+      - mm.out
+      - _sparse_mm_reduce_impl
+      - _sparse_mm_reduce_impl_backward
+      - sparse_sampled_addmm
+      - sparse_sampled_addmm.out
+    linear algebra:
+      - triangular_solve.X
+    conversions between layouts:
+      - sparse_mask
+      - _to_dense
+      - _to_sparse
+      - _to_sparse.sparse_dim
+      - _to_sparse_bsc
+      - _to_sparse_bsr
+      - _to_sparse_csc
+      - _to_sparse_csr
+
+nested:
+  portable:
+    - alias
+    - chunk
+    - clone
+    - copy_
+    - detach
+    - empty_like
+    - _fused_sdp_choice
+    - is_pinned
+    - is_same_size
+    - narrow
+    - native_dropout
+    - _nested_tensor_size
+    - _nested_tensor_storage_offsets
+    - _nested_tensor_strides
+    - ones_like
+    - _pin_memory
+    - select.int
+    - split_with_sizes
+    - squeeze
+    - squeeze.dim
+    - squeeze.dims
+    - _to_copy
+    - transpose.int
+    - unbind.int
+    - unsqueeze
+    - values
+    - view
+  reference:
+    arithmetic:
+      - abs
+      - abs_
+      - add.Tensor
+      - add_.Tensor
+      - cos
+      - div.Scalar
+      - div.Tensor
+      - mul.Scalar
+      - mul.Tensor
+      - mul_.Scalar
+      - mul_.Tensor
+      - neg
+      - neg_
+      - sgn
+      - sgn_
+      - sin
+      - sqrt
+      - sub.Tensor
+      - tanh
+      - tanh_
+      - value_selecting_reduction_backward
+    comparison and logic:
+      - eq.Scalar
+      - eq.Tensor
+      - ge.Scalar
+      - gt.Scalar
+      - isnan
+      - isneginf
+      - isposinf
+      - logical_not
+      - logical_not_
+    activations:
+      - gelu
+      - gelu_
+      - gelu_backward
+      - native_dropout_backward
+      - relu
+      - relu_
+      - silu
+      - silu_
+      - silu_backward
+      - threshold_backward
+    reductions and scans:
+      - all.dim
+      - sum.dim_IntList
+    sorting and searching:
+      - isinf
+    indexing:
+      - masked_fill.Scalar
+      - where.self
+      - where.self_out
+    creation and rearrangement:
+      - cat
+      - fill_.Scalar
+      - fill_.Tensor
+      - zero_
+    random:
+      - normal_
+    matrix products:
+      - bmm
+      - linear
+      - linear_backward
+      - matmul
+      - matmul.out
+      - matmul_backward
+    conversions between layouts:
+      - _nested_from_padded_and_nested_example
+      - to_padded_tensor
+    normalization:
+      - native_layer_norm
+      - native_layer_norm_backward
+      - _nested_tensor_softmax_with_shape
+      - _safe_softmax
+      - _softmax
+      - _softmax_backward_data
+    attention and recurrent layers:
+      - _native_multi_head_attention
+      - _nested_select_backward
+      - _nested_sum_backward
+      - _transform_bias_rescale_qkv
+      - _transformer_encoder_layer_fwd
+    embeddings:
+      - embedding
+    assertions and PyTorch's test ops:
+      - _test_autograd_multiple_dispatch.fullcoverage
+      - _test_autograd_multiple_dispatch.ntonly

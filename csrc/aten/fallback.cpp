@@ -4,6 +4,7 @@
 #include <torch/library.h>
 
 #include "host_copies.h"
+#include "parts.h"
 #include "registrations.h"
 
 namespace openreg {
@@ -25,8 +26,9 @@ bool is_generator(const c10::Argument& argument) {
          c10::TypeKind::GeneratorType;
 }
 
+template <c10::DispatchKey kCpuKey = c10::DispatchKey::CPU>
 void fall_back(const c10::OperatorHandle& handle, c10::Stack* stack) {
-  const Op op(handle, DeviceCheck::NoCheck, {});
+  const Op op(handle, DeviceCheck::NoCheck, {}, kCpuKey);
   const Launch launch(op, torch::jit::last(*stack, handle.schema().arguments().size()));
   run_fallback(launch, *stack);
 }
@@ -45,17 +47,25 @@ void convolution_backward_fallback(const c10::OperatorHandle& stub, c10::Stack* 
             stack);
 }
 
-bool has_cpu_kernel(const c10::OperatorHandle& op) {
-  return op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
+void refuse(const c10::OperatorHandle&, c10::Stack*) {
+  refuse_quantized();
+}
+
+template <c10::BoxedKernel::BoxedKernelFunction* kKernel>
+void set_fallback(c10::DispatchKey key) {
+  auto* library = new torch::Library(torch::Library::IMPL, "_", key, __FILE__, __LINE__);
+  library->fallback(torch::CppFunction::makeFromBoxedFunction<kKernel>());
 }
 
 }  // namespace
 
 void run_fallback(const Launch& launch, c10::Stack& stack) {
   const c10::OperatorHandle& op = launch.op().handle();
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      has_cpu_kernel(op), launch.op().name(), " has no kernel for ", c10::get_privateuse1_backend(),
-      ", and no CPU kernel to fall back to. Register one with torch.library.");
+  const c10::DispatchKey cpu_key = launch.op().cpu_keys().highestPriorityTypeId();
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(cpu_key), "Could not run '",
+                              launch.op().name(), "' on ", c10::get_privateuse1_backend(),
+                              ": it has no kernel there, and no '", cpu_key,
+                              "' kernel to fall back to. Register one with torch.library.");
   report_fallback(launch.op().name());
 
   const auto& arguments = op.schema().arguments();
@@ -70,10 +80,7 @@ void run_fallback(const Launch& launch, c10::Stack& stack) {
       host.push_back(map_tensors(value, [&](const at::Tensor& t) { return copies.copy(t); }));
     }
   }
-  {
-    const c10::impl::ExcludeDispatchKeyGuard no_cpu_autocast(c10::DispatchKey::AutocastCPU);
-    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &host);
-  }
+  op.redispatchBoxed(launch.op().cpu_keys(), &host);
   copies.write_back();
 
   for (c10::IValue& result : host) {
@@ -84,9 +91,13 @@ void run_fallback(const Launch& launch, c10::Stack& stack) {
 }
 
 void register_fallback() {
+  using c10::DispatchKey;
   using torch::CppFunction;
-  auto* all = new auto(MAKE_TORCH_LIBRARY_IMPL(_, PrivateUse1));
-  all->fallback(CppFunction::makeFromBoxedFunction<&fall_back>());
+  set_fallback<fall_back<DispatchKey::CPU>>(DispatchKey::PrivateUse1);
+  set_fallback<fall_back<DispatchKey::SparseCPU>>(DispatchKey::SparsePrivateUse1);
+  set_fallback<fall_back<DispatchKey::SparseCsrCPU>>(DispatchKey::SparseCsrPrivateUse1);
+  set_fallback<fall_back<DispatchKey::NestedTensorCPU>>(DispatchKey::NestedTensorPrivateUse1);
+  set_fallback<refuse>(DispatchKey::QuantizedPrivateUse1);
 
   auto* aten = new auto(MAKE_TORCH_LIBRARY_IMPL(aten, PrivateUse1));
   const auto unless_listed = [&](const char* name, CppFunction kernel) {

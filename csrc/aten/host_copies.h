@@ -1,6 +1,7 @@
 // Copies of a launch's device operands in host memory. This works with any driver.
 #pragma once
 
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <openreg/launch.h>
 
 #include <unordered_map>
@@ -22,9 +23,16 @@ class HostCopies {
   at::Tensor adopt(const at::Tensor& result) const;
 
  private:
+  at::Tensor copy_dense(const c10::TensorImpl& source);
+  at::Tensor copy_compound(c10::TensorImpl& source);
+  void write_back(c10::TensorImpl& dense_target);
+
   const Launch& launch_;
+  c10::impl::ExcludeDispatchKeyGuard plain_cpu_dispatch_;
   std::unordered_map<c10::TensorImpl*, at::Tensor> tensors_;
   std::unordered_map<c10::StorageImpl*, c10::Storage> storages_;
+  // The dense members of sparse and nested operands.
+  std::unordered_map<c10::TensorImpl*, c10::SmallVector<at::Tensor, 3>> members_;
 };
 
 }  // namespace openreg

@@ -3,6 +3,7 @@
 
 #include "../runtime/lending_allocator.h"
 #include "../runtime/thread_state.h"
+#include "parts.h"
 #include "transfer.h"
 
 namespace openreg {
@@ -15,10 +16,6 @@ using c10::DispatchKeySet;
 constexpr size_t kMaxScanned = 16;
 constexpr size_t kMaxSpareSlots = 4096;
 
-// The ops that a CPU kernel calls are its own business: no autograd and no CPU autocast.
-constexpr DispatchKeySet kWrapperKeys =
-    c10::autograd_dispatch_keyset_with_ADInplaceOrView | DispatchKeySet(DispatchKey::AutocastCPU);
-
 constexpr DispatchKeySet kLazyBits({DispatchKey::Conjugate, DispatchKey::Negative});
 
 struct ViewImpl final : c10::TensorImpl {
@@ -29,6 +26,13 @@ struct ViewImpl final : c10::TensorImpl {
     copy_generic_tensor_metadata(&source, this);
     device_opt_ = c10::Device(c10::kCPU);
     key_set_ = kHostKeys | (source.key_set() & kLazyBits);
+    mirror_requires_grad(*this, source);
+  }
+
+  // set_storage_keep_dtype would do, at the price of two atomic operations.
+  static void relabel(c10::TensorImpl& tensor, c10::Device device) {
+    tensor._change_backend_component_keys(device);
+    tensor.*(&ViewImpl::device_opt_) = device;
   }
 
   static constexpr DispatchKeySet kHostKeys{DispatchKey::CPU, DispatchKey::AutogradCPU,
@@ -77,40 +81,52 @@ struct HostViews::Slot {
   }
 };
 
+struct HostViews::Compounds {
+  struct View {
+    Parts device_parts;
+    at::Tensor tensor;
+  };
+  std::unordered_map<const c10::TensorImpl*, View> views;
+};
+
 namespace {
 thread_local std::vector<std::unique_ptr<HostViews::Slot>> spare_slots;
 }
 
-HostViews::HostViews(const Launch& launch) : launch_(launch), plain_cpu_dispatch_(kWrapperKeys) {
+HostViews::HostViews(const Launch& launch)
+    : launch_(launch),
+      spare_(spare_slots),
+      host_offset_(*host_offset()),
+      plain_cpu_dispatch_(kWrapperKeys) {
   launch.wait();
   // A copy-on-write storage moves when it is first written, so that comes before any view of it.
   for (const Operand& operand : launch.operands()) {
-    if (operand.written) storage_of(*operand.tensor)->mutable_data();
+    if (operand.written && storage_of(*operand.tensor)) storage_of(*operand.tensor)->mutable_data();
   }
   launch.thread().lending = true;
 }
 
 HostViews::~HostViews() {
   launch_.thread().lending = false;
-  auto& spare = spare_slots;
+  compounds_.reset();
   // Last first, so that a borrowed storage is given back before its owner is looked at.
   while (!slots_.empty()) {
     std::unique_ptr<Slot> slot(slots_.pop_back_val());
-    if (slot->release() && spare.size() < kMaxSpareSlots) spare.push_back(std::move(slot));
+    if (slot->release() && spare_.size() < kMaxSpareSlots) spare_.push_back(std::move(slot));
   }
 }
 
 const at::Tensor& HostViews::view(const at::Tensor& tensor) {
   c10::TensorImpl& source = *tensor.unsafeGetTensorImpl();
   if (!source.is_privateuseone()) return tensor;
+  if (C10_UNLIKELY(!is_dense(source))) return view_compound(source);
   if (Slot* seen = find(&source, &Slot::device_tensor)) return seen->tensor;
   c10::StorageImpl& device_storage = *storage_of(source);
   const Slot* owner = find(&device_storage, &Slot::device_storage);
 
-  auto& spare = spare_slots;
-  if (spare.empty()) spare.push_back(std::make_unique<Slot>());
-  Slot& slot = *slots_.emplace_back(spare.back().release());
-  spare.pop_back();
+  if (spare_.empty()) spare_.push_back(std::make_unique<Slot>());
+  Slot& slot = *slots_.emplace_back(spare_.back().release());
+  spare_.pop_back();
 
   slot.device_tensor = &source;
   slot.device_storage = owner ? nullptr : &device_storage;
@@ -120,7 +136,7 @@ const at::Tensor& HostViews::view(const at::Tensor& tensor) {
   } else {
     auto* address = static_cast<char*>(const_cast<void*>(device_storage.data()));
     c10::StorageImpl& host = slot.host_storage();
-    host.set_data_ptr_noswap({address ? address + *host_offset() : nullptr, c10::kCPU});
+    host.set_data_ptr_noswap({address ? address + host_offset_ : nullptr, c10::kCPU});
     host.unsafe_set_nbytes(device_storage.nbytes());
     host.set_resizable(device_storage.resizable());
   }
@@ -149,39 +165,47 @@ void HostViews::extend_index() {
   }
 }
 
+void HostViews::take_back_growth(const c10::TensorImpl& device_tensor) {
+  c10::StorageImpl& device_storage = *storage_of(device_tensor);
+  const Slot* owner = find(&device_storage, &Slot::device_storage);
+  // A view owns no memory, unless the kernel has grown it.
+  if (!owner || !owner->host_storage().data_ptr().get_context()) return;
+  const bool was_lent = reclaim(owner->host_storage(), device_storage, device_tensor.get_device());
+  TORCH_INTERNAL_ASSERT(was_lent);
+}
+
 void HostViews::write_back() {
   for (const Operand& operand : launch_.operands()) {
-    if (!operand.written) continue;
-    Slot* slot = find(operand.tensor, &Slot::device_tensor);
-    if (!slot) continue;
-    const c10::TensorImpl& host = *slot->tensor.unsafeGetTensorImpl();
-    c10::StorageImpl& device_storage = *storage_of(*operand.tensor);
-    c10::StorageImpl& host_storage = find(&device_storage, &Slot::device_storage)->host_storage();
-
-    if (storage_of(host) != &host_storage) {
+    c10::TensorImpl& target = *operand.tensor;
+    if (!operand.written || !target.is_privateuseone()) continue;
+    if (C10_UNLIKELY(!is_dense(target))) {
+      write_back_compound(target);
+      continue;
+    }
+    const Slot& slot = *find(&target, &Slot::device_tensor);
+    const c10::TensorImpl& host = *slot.tensor.unsafeGetTensorImpl();
+    take_back_growth(target);
+    const Slot* owner = find(storage_of(target), &Slot::device_storage);
+    if (!owner || storage_of(host) != &owner->host_storage()) {
       // The kernel pointed its output at other memory, as set_() does.
       at::Tensor moved = alias_on(host, host.storage());
       adopt(moved);
-      operand.tensor->set_storage_keep_dtype(moved.storage());
-    } else if (host_storage.data_ptr().get_context()) {
-      // A view owns no memory, unless the kernel has grown it.
-      TORCH_INTERNAL_ASSERT(reclaim(host_storage, device_storage, operand.tensor->get_device()));
+      target.set_storage_keep_dtype(moved.storage());
     }
-    if (!same_layout(*operand.tensor, host)) take_layout(*operand.tensor, host);
+    if (!same_layout(target, host)) take_layout(target, host);
   }
 }
 
 void HostViews::adopt(at::Tensor& result) {
   if (!result.defined()) return;
-  if (!is_dense(result)) check_dense(result, launch_.op().name());
   c10::TensorImpl& impl = *result.unsafeGetTensorImpl();
+  if (C10_UNLIKELY(!is_dense(impl))) return adopt_compound(result);
   c10::StorageImpl& storage = *storage_of(impl);
   const c10::Device device = launch_.device();
 
   if (result.use_count() == 1 && impl.unsafe_storage().use_count() == 1 &&
       reclaim(storage, storage, device.index())) {
-    impl._change_backend_component_keys(device);
-    impl.set_storage_keep_dtype(impl.unsafe_storage());  // refreshes the tensor's device
+    ViewImpl::relabel(impl, device);
     return;
   }
   for (const Slot* slot : slots_) {
@@ -190,6 +214,38 @@ void HostViews::adopt(at::Tensor& result) {
     return;
   }
   result = upload_result(result, device);
+}
+
+const at::Tensor& HostViews::view_compound(const c10::TensorImpl& source) {
+  if (!compounds_) compounds_ = std::make_unique<Compounds>();
+  auto& views = compounds_->views;
+  if (const auto seen = views.find(&source); seen != views.end()) return seen->second.tensor;
+  const Parts device_parts(source);
+  Parts host_parts = device_parts;
+  for (at::Tensor& member : host_parts.members) member = view(member);
+  const Compounds::View made{device_parts, host_parts.assemble()};
+  mirror_requires_grad(*made.tensor.unsafeGetTensorImpl(), source);
+  return views.emplace(&source, made).first->second.tensor;
+}
+
+void HostViews::write_back_compound(c10::TensorImpl& target) {
+  const auto& [device_parts, host] = compounds_->views.at(&target);
+  for (const at::Tensor& member : device_parts.members)
+    take_back_growth(*member.unsafeGetTensorImpl());
+  Parts parts(*host.unsafeGetTensorImpl());
+  for (at::Tensor& member : parts.members) adopt(member);
+  parts.assign_to(target);
+}
+
+void HostViews::adopt_compound(at::Tensor& result) {
+  Parts parts(*result.unsafeGetTensorImpl());
+  result.reset();  // so that each member has one owner, and can be adopted without a copy
+  for (at::Tensor& member : parts.members) adopt(member);
+  // Metadata must not stay in the device memory that it was born in.
+  launch_.thread().lending = false;
+  for (at::Tensor& metadata : parts.host_metadata) metadata = metadata.clone();
+  launch_.thread().lending = true;
+  result = parts.assemble();
 }
 
 namespace detail {

@@ -2,8 +2,6 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/TensorFactories.h>
-#include <ATen/ops/is_set_to_native.h>
-#include <ATen/ops/set_native.h>
 #include <openreg/runtime_kernels.h>
 
 #include "../runtime/allocator.h"
@@ -50,7 +48,7 @@ void reserve(const c10::Storage& storage, at::IntArrayRef size, size_t bytes) {
 }
 
 bool is_host_or_device(const Tensor& tensor) {
-  return tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested() &&
+  return !tensor.is_quantized() && !tensor.is_nested() &&
          (tensor.is_cpu() || tensor.is_privateuseone());
 }
 
@@ -133,21 +131,9 @@ Tensor& RuntimeKernels::set_(Tensor& self) {
   return set_(self, std::move(nothing), 0, {0}, {});
 }
 
-Tensor& RuntimeKernels::set_(Tensor& self, at::Storage source) {
-  return at::native::set_(self, std::move(source));
-}
-
-Tensor& RuntimeKernels::set_(Tensor& self, const Tensor& source) {
-  return at::native::set_tensor_(self, source);
-}
-
-bool RuntimeKernels::is_set_to(const Tensor& self, const Tensor& other) {
-  return at::native::is_set_to(self, other);
-}
-
 // PyTorch's own list omits PrivateUse1, so Module.to() would replace parameters and untie weights.
 bool RuntimeKernels::_has_compatible_shallow_copy_type(const Tensor& self, const Tensor& from) {
-  return (is_host_or_device(self) && is_host_or_device(from)) ||
+  return (is_host_or_device(self) && is_host_or_device(from) && self.layout() == from.layout()) ||
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());
 }
 

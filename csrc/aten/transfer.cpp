@@ -64,10 +64,4 @@ void take_layout(c10::TensorImpl& tensor, const c10::TensorImpl& host) {
   tensor._set_neg(host.is_neg());
 }
 
-void check_dense(const at::Tensor& result, const std::string& op) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      is_dense(result), op, " makes a sparse, nested or quantized tensor, which ",
-      c10::get_privateuse1_backend(), " does not support. Run it on the CPU.");
-}
-
 }  // namespace openreg

@@ -1,11 +1,22 @@
-// Blocking moves of the bytes that a tensor spans. The caller has waited for its stream.
+// What host views and host copies share: making one tensor stand in for another.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
 namespace openreg {
 
-// `host` and `device` are laid out alike: `layout` says which bytes of both to move.
+// Excluded around a CPU kernel. The ops that it calls get neither autograd nor CPU autocast.
+constexpr c10::DispatchKeySet kWrapperKeys = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+                                             c10::DispatchKeySet(c10::DispatchKey::AutocastCPU);
+
+// Some CPU kernels save what their backward needs only if an input requires a gradient.
+inline void mirror_requires_grad(c10::TensorImpl& host, const c10::TensorImpl& device) {
+  const bool required = device.requires_grad();
+  if (host.requires_grad() != required) host.set_requires_grad(required);
+}
+
+// Blocking moves of the bytes that `layout` spans, which are the same in both storages. The caller
+// has waited for its stream.
 void upload(const c10::TensorImpl& layout, const c10::StorageImpl& host, c10::StorageImpl& device);
 void download(const c10::TensorImpl& layout, const c10::StorageImpl& device,
               c10::StorageImpl& host);
@@ -18,12 +29,5 @@ at::Tensor upload_result(const at::Tensor& host, c10::Device device);
 
 // Gives `tensor` the shape, strides, offset and lazy bits that a kernel gave its host stand-in.
 void take_layout(c10::TensorImpl& tensor, const c10::TensorImpl& host);
-
-// Throws for a sparse, nested or quantized result.
-void check_dense(const at::Tensor& result, const std::string& op);
-
-inline bool is_dense(const at::Tensor& tensor) {
-  return tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested();
-}
 
 }  // namespace openreg

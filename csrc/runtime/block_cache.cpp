@@ -17,6 +17,10 @@ constexpr size_t kSegmentUnit = 2 * kMiB;
 constexpr size_t kSharedSegment = 20 * kMiB;
 constexpr size_t kSmallestUnsharedBlock = 10 * kMiB;
 
+constexpr auto kAllPools = static_cast<size_t>(StatType::AGGREGATE);
+constexpr auto kSmallPool = static_cast<size_t>(StatType::SMALL_POOL);
+constexpr auto kLargePool = static_cast<size_t>(StatType::LARGE_POOL);
+
 size_t round_up(size_t bytes, size_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
@@ -38,8 +42,7 @@ void for_each_stat(Stats& stats, void (Stat::*action)()) {
 
 BlockCache::BlockCache(Source source, int device_count) : source_(source), devices_(device_count) {
   for (c10::DeviceIndex device = 0; device < device_count; ++device) {
-    for (auto& pools : devices_[device].pools)
-      pools = {Pool{device, false, {}}, {device, true, {}}};
+    for (auto& pools : devices_[device].pools) pools = {Pool{device, false}, {device, true}};
     devices_[device].stats.max_split_size = -1;
   }
 }
@@ -63,6 +66,31 @@ void* BlockCache::try_allocate(Pool& pool, size_t bytes) {
   const std::lock_guard lock(mutex_);
   if (!pending_.empty()) release_finished();
 
+  Block* block = take_parked(pool, size);
+  if (!block) block = take_best_fit(pool, size);
+  if (!block) return nullptr;
+
+  block->state = State::Allocated;
+  block->requested = bytes;
+  add(&Stats::allocation, pool, 1);
+  add(&Stats::allocated_bytes, pool, block->size);
+  add(&Stats::active, pool, 1);
+  add(&Stats::active_bytes, pool, block->size);
+  add(&Stats::requested_bytes, pool, bytes);
+  return block->address;
+}
+
+BlockCache::Block* BlockCache::take_parked(Pool& pool, size_t size) {
+  for (size_t i = pool.parked.size(); i-- > 0;) {
+    if (pool.parked[i]->size != size) continue;
+    std::swap(pool.parked[i], pool.parked.back());
+    return pool.parked.pop_back_val();
+  }
+  return nullptr;
+}
+
+BlockCache::Block* BlockCache::take_best_fit(Pool& pool, size_t size) {
+  merge_parked(pool);
   auto best_fit = pool.blocks.lower_bound(size);
   if (best_fit == pool.blocks.end()) {
     // A nearly full device may still have room for the block alone.
@@ -72,21 +100,13 @@ void* BlockCache::try_allocate(Pool& pool, size_t bytes) {
   Block* block = *best_fit;
   take_out(block);
   if (block->size - size > (pool.small ? 0 : kLargestSmallBlock)) split(block, size);
-
-  block->active = true;
-  block->requested = bytes;
-  allocated_.emplace(block->address, block);
-  count(&Stats::allocation, pool, 1);
-  count(&Stats::allocated_bytes, pool, block->size);
-  count(&Stats::active, pool, 1);
-  count(&Stats::active_bytes, pool, block->size);
-  count(&Stats::requested_bytes, pool, bytes);
-  return block->address;
+  taken_.emplace(block->address, block);
+  return block;
 }
 
 bool BlockCache::add_segment(Pool& pool, size_t size) {
   DeviceState& state = devices_[pool.device];
-  if (state.stats.reserved_bytes[0].current + size > state.limit) return false;
+  if (state.stats.reserved_bytes[kAllPools].current + size > state.limit) return false;
   void* address = nullptr;
   const OpenregStatus status = source_.alloc(pool.device, size, &address);
   if (status == OPENREG_OUT_OF_MEMORY) return false;
@@ -94,8 +114,8 @@ bool BlockCache::add_segment(Pool& pool, size_t size) {
 
   segments_.emplace(address, Segment{size, pool.device});
   make_available(new Block{static_cast<char*>(address), size, &pool});
-  count(&Stats::segment, pool, 1);
-  count(&Stats::reserved_bytes, pool, size);
+  add(&Stats::segment, pool, 1);
+  add(&Stats::reserved_bytes, pool, size);
   ++state.stats.num_device_alloc;
   return true;
 }
@@ -109,14 +129,19 @@ void BlockCache::split(Block* block, size_t size) {
   make_available(rest);
 }
 
+BlockCache::Block* BlockCache::find_allocated(void* pointer) {
+  const auto found = taken_.find(pointer);
+  return found != taken_.end() && found->second->state == State::Allocated ? found->second
+                                                                           : nullptr;
+}
+
 bool BlockCache::free(void* pointer) {
   const std::lock_guard lock(mutex_);
-  const auto found = allocated_.find(pointer);
-  if (found == allocated_.end()) return false;
-  Block* block = found->second;
-  allocated_.erase(found);
-  count(&Stats::allocation, *block->pool, -1);
-  count(&Stats::allocated_bytes, *block->pool, -block->size);
+  Block* block = find_allocated(pointer);
+  if (!block) return false;
+  block->state = State::Waiting;
+  subtract(&Stats::allocation, *block->pool, 1);
+  subtract(&Stats::allocated_bytes, *block->pool, block->size);
 
   for (c10::Stream stream : block->other_streams) {
     if (is_idle(stream)) continue;
@@ -131,17 +156,29 @@ bool BlockCache::free(void* pointer) {
 }
 
 void BlockCache::release(Block* block) {
-  block->active = false;
-  count(&Stats::active, *block->pool, -1);
-  count(&Stats::active_bytes, *block->pool, -block->size);
-  count(&Stats::requested_bytes, *block->pool, -block->requested);
-  absorb(block, block->before);
-  absorb(block, block->after);
-  make_available(block);
+  subtract(&Stats::active, *block->pool, 1);
+  subtract(&Stats::active_bytes, *block->pool, block->size);
+  subtract(&Stats::requested_bytes, *block->pool, block->requested);
+  Pool& pool = *block->pool;
+  if (pool.parked.size() == kMaxParked) merge_parked(pool);
+  block->state = State::Parked;
+  pool.parked.push_back(block);
+  // Large blocks always go by best fit, which keeps fragmentation down.
+  if (!pool.small) merge_parked(pool);
+}
+
+void BlockCache::merge_parked(Pool& pool) {
+  for (Block* block : pool.parked) {
+    taken_.erase(block->address);
+    absorb(block, block->before);
+    absorb(block, block->after);
+    make_available(block);
+  }
+  pool.parked.clear();
 }
 
 void BlockCache::absorb(Block* block, Block* neighbour) {
-  if (!neighbour || neighbour->active) return;
+  if (!neighbour || neighbour->state != State::Available) return;
   take_out(neighbour);
   block->size += neighbour->size;
   if (neighbour == block->before) {
@@ -156,17 +193,18 @@ void BlockCache::absorb(Block* block, Block* neighbour) {
 }
 
 void BlockCache::make_available(Block* block) {
+  block->state = State::Available;
   block->pool->blocks.insert(block);
   if (!block->is_split()) return;
-  count(&Stats::inactive_split, *block->pool, 1);
-  count(&Stats::inactive_split_bytes, *block->pool, block->size);
+  add(&Stats::inactive_split, *block->pool, 1);
+  add(&Stats::inactive_split_bytes, *block->pool, block->size);
 }
 
 void BlockCache::take_out(Block* block) {
   block->pool->blocks.erase(block);
   if (!block->is_split()) return;
-  count(&Stats::inactive_split, *block->pool, -1);
-  count(&Stats::inactive_split_bytes, *block->pool, -block->size);
+  subtract(&Stats::inactive_split, *block->pool, 1);
+  subtract(&Stats::inactive_split_bytes, *block->pool, block->size);
 }
 
 void BlockCache::release_finished() {
@@ -182,9 +220,9 @@ void BlockCache::release_finished() {
 bool BlockCache::record_stream(void* pointer, c10::Stream stream) {
   check_stream(stream);
   const std::lock_guard lock(mutex_);
-  const auto found = allocated_.find(pointer);
-  if (found == allocated_.end()) return false;
-  auto& streams = found->second->other_streams;
+  Block* block = find_allocated(pointer);
+  if (!block) return false;
+  auto& streams = block->other_streams;
   if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
   return true;
 }
@@ -205,13 +243,14 @@ void BlockCache::flush(c10::DeviceIndex device) {
     release_finished();
     for (auto& pools : devices_[device].pools) {
       for (Pool& pool : pools) {
+        merge_parked(pool);
         for (Block* block : std::vector(pool.blocks.begin(), pool.blocks.end())) {
           if (block->is_split()) continue;
           take_out(block);
           unused.push_back(block->address);
           segments_.erase(block->address);
-          count(&Stats::segment, pool, -1);
-          count(&Stats::reserved_bytes, pool, -block->size);
+          subtract(&Stats::segment, pool, 1);
+          subtract(&Stats::reserved_bytes, pool, block->size);
           ++devices_[device].stats.num_device_free;
           delete block;
         }
@@ -242,18 +281,23 @@ size_t BlockCache::limit(c10::DeviceIndex device) const {
   return devices_[device].limit;
 }
 
-void BlockCache::count(c10::CachingAllocator::StatArray Stats::* stat, const Pool& pool,
-                       int64_t change) {
-  auto& array = devices_[pool.device].stats.*stat;
-  for (auto type :
-       {StatType::AGGREGATE, pool.small ? StatType::SMALL_POOL : StatType::LARGE_POOL}) {
-    Stat& counter = array[static_cast<size_t>(type)];
-    change >= 0 ? counter.increase(change) : counter.decrease(-change);
-  }
+C10_ALWAYS_INLINE void BlockCache::add(StatMember stat, const Pool& pool, size_t amount) {
+  auto& counters = devices_[pool.device].stats.*stat;
+  counters[kAllPools].increase(amount);
+  counters[pool.small ? kSmallPool : kLargePool].increase(amount);
 }
 
-Stats BlockCache::stats(c10::DeviceIndex device) const {
+C10_ALWAYS_INLINE void BlockCache::subtract(StatMember stat, const Pool& pool, size_t amount) {
+  auto& counters = devices_[pool.device].stats.*stat;
+  counters[kAllPools].decrease(amount);
+  counters[pool.small ? kSmallPool : kLargePool].decrease(amount);
+}
+
+Stats BlockCache::stats(c10::DeviceIndex device) {
   const std::lock_guard lock(mutex_);
+  for (auto& pools : devices_[device].pools) {
+    for (Pool& pool : pools) merge_parked(pool);
+  }
   return devices_[device].stats;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/util/SmallVector.h>
 #include <c10/util/flat_hash_map.h>
 
 #include <deque>
@@ -16,6 +17,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "spin_lock.h"
 #include "streams.h"
 
 namespace openreg {
@@ -48,12 +50,20 @@ class BlockCache {
   void set_limit(c10::DeviceIndex device, size_t bytes);
   size_t limit(c10::DeviceIndex device) const;
 
-  Stats stats(c10::DeviceIndex device) const;
+  Stats stats(c10::DeviceIndex device);
   void reset_accumulated_stats(c10::DeviceIndex device);
   void reset_peak_stats(c10::DeviceIndex device);
 
  private:
   struct Pool;
+  static constexpr size_t kMaxParked = 8;
+
+  enum class State : uint8_t {
+    Available,  // in its pool's set
+    Allocated,
+    Waiting,  // freed, and still in use on other streams
+    Parked,   // freed a moment ago, and not merged yet
+  };
 
   struct Block {
     char* address;
@@ -63,8 +73,7 @@ class BlockCache {
     Block* before = nullptr;
     Block* after = nullptr;
     size_t requested = 0;
-    // Allocated, or freed and still waiting for other streams.
-    bool active = false;
+    State state = State::Available;
     int pending_events = 0;
     std::vector<c10::Stream> other_streams;
 
@@ -84,6 +93,8 @@ class BlockCache {
     c10::DeviceIndex device;
     bool small;
     std::set<Block*, SmallestFirst> blocks;
+    // A loop frees and allocates the same few sizes. Parking spares it merging and splitting.
+    c10::SmallVector<Block*, kMaxParked> parked;
   };
 
   struct DeviceState {
@@ -103,19 +114,29 @@ class BlockCache {
   };
 
   void* try_allocate(Pool& pool, size_t bytes);
+  Block* take_parked(Pool& pool, size_t size);
+  Block* take_best_fit(Pool& pool, size_t size);
   bool add_segment(Pool& pool, size_t size);
   void split(Block* block, size_t size);
+
+  Block* find_allocated(void* pointer);
   void release(Block* block);
+  void release_finished();
+  void merge_parked(Pool& pool);
   void absorb(Block* block, Block* neighbour);
+
   void make_available(Block* block);
   void take_out(Block* block);
-  void release_finished();
-  void count(c10::CachingAllocator::StatArray Stats::* stat, const Pool& pool, int64_t change);
+
+  using StatMember = c10::CachingAllocator::StatArray Stats::*;
+  void add(StatMember stat, const Pool& pool, size_t amount);
+  void subtract(StatMember stat, const Pool& pool, size_t amount);
 
   const Source source_;
-  mutable std::mutex mutex_;
+  mutable SpinLock mutex_;
   std::vector<DeviceState> devices_;
-  ska::flat_hash_map<void*, Block*> allocated_;
+  // Every block that is not available, by address.
+  ska::flat_hash_map<void*, Block*> taken_;
   std::map<const void*, Segment> segments_;
   // In stream order, so that only the front of each queue has to be polled.
   std::unordered_map<c10::Stream, std::deque<Pending>> pending_;

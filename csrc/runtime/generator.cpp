@@ -81,8 +81,12 @@ constexpr uint64_t mix(uint64_t z) {
 // Fills the whole engine. Seeding it instead would keep 32 bits, and streams would repeat.
 void fill(at::mt19937_data_pod& engine, State state) {
   uint64_t counter = mix(mix(state.seed + kGoldenGamma) + state.offset);
+#pragma GCC unroll 8
   for (int i = 0; i < at::MERSENNE_STATE_N; i += 2) {
-    const uint64_t bits = mix(counter += kGoldenGamma);
+    // One multiplication per draw, as in wyrand: this loop is most of a small random op's overhead.
+    counter += kGoldenGamma;
+    const auto product = static_cast<unsigned __int128>(counter) * (counter ^ 0xe7037ed1a0b428db);
+    const auto bits = static_cast<uint64_t>(product ^ (product >> 64));
     std::memcpy(&engine.state_[i], &bits, sizeof(bits));
   }
   engine.seed_ = state.seed;

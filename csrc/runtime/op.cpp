@@ -16,6 +16,11 @@ struct PlacementRule {
 // Where CUDA differs from what `device_check` implies.
 constexpr PlacementRule kPlacementRules[] = {
     {"copy_", "src", Placement::Anywhere},
+    {"copy_sparse_to_sparse_", "src", Placement::Anywhere},
+    {"_nested_from_padded", "cpu_nested_shape_example", Placement::Cpu},
+    {"_nested_view_from_buffer", "nested_size", Placement::Cpu},
+    {"_nested_view_from_buffer", "nested_strides", Placement::Cpu},
+    {"_nested_view_from_buffer", "offsets", Placement::Cpu},
     {"index", "self", Placement::DeviceOnly},
     {"index", "indices", Placement::Cpu},
     {"_index_put_impl_", "indices", Placement::Cpu},
@@ -65,11 +70,14 @@ Kind first_available(std::initializer_list<Kind> precedence, std::initializer_li
 
 }  // namespace
 
-Op::Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds)
-    : Op(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload), check, kinds) {}
+Op::Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds,
+       c10::DispatchKey cpu_key)
+    : Op(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload), check, kinds, cpu_key) {}
 
-Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds)
+Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds,
+       c10::DispatchKey cpu_key)
     : handle_(handle),
+      cpu_keys_(cpu_key),
       slots_{first_available({Kind::Cpp, Kind::Reference, Kind::Python}, kinds),
              first_available({Kind::Python, Kind::Cpp}, kinds)} {
   constexpr std::string_view kAten = "aten::";

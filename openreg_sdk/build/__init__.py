@@ -8,7 +8,7 @@ from setuptools.command.build_ext import build_ext
 
 from openreg_sdk.build.project import Project
 from openreg_sdk.build.torch_install import DEFAULT_RELEASE, find_torch
-from openreg_sdk.errors import BuildError
+from openreg_sdk.errors import UsageError
 
 
 def setup_backend(
@@ -38,7 +38,7 @@ def setup_backend(
         def run(self) -> None:
             try:
                 project.build(Path() if self.inplace else Path(self.build_lib))
-            except BuildError as error:
+            except UsageError as error:
                 sys.exit(f"error: {error}")
 
     installed = find_torch()
@@ -48,6 +48,6 @@ def setup_backend(
         # Makes setuptools run build_ext, and tag the wheel for this platform.
         ext_modules=[setuptools.Extension(f"{package}.native", [])],
         # torch warns on import if NumPy is missing.
-        install_requires=[requirement, "numpy"],
+        install_requires=[requirement, "numpy", "pyyaml"],
         setup_requires=[] if installed else [requirement],
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import ninja
 from ninja.ninja_syntax import Writer, escape
 
-from openreg_sdk.errors import BuildError
+from openreg_sdk.errors import UsageError
 
 _COMMON_FLAGS = ("-O2", "-DNDEBUG", "-Wall", "-fPIC", "-fno-plt", "-fvisibility=hidden")
 
@@ -29,7 +29,7 @@ class Library:
 def find_compiler() -> list[str]:
     command = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     if not shutil.which(command[0]):
-        raise BuildError(
+        raise UsageError(
             f"There is no C++ compiler named '{command[0]}': install GCC 12 or newer "
             "(`apt install g++`), or set CXX to one."
         )
@@ -61,7 +61,7 @@ def build_libraries(libraries: Sequence[Library], compiler: list[str], folder: P
 
     jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
     if subprocess.run([Path(ninja.BIN_DIR) / "ninja", "-j", jobs], cwd=folder).returncode:
-        raise BuildError("Compiling failed. The compiler's messages are above.")
+        raise UsageError("Compiling failed. The compiler's messages are above.")
 
 
 def _write_library(writer: Writer, library: Library) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from openreg_sdk.build.ninja_build import Library, build_libraries, find_compiler
 from openreg_sdk.build.torch_install import DEFAULT_RELEASE, TorchInstall, find_torch
-from openreg_sdk.errors import BuildError
+from openreg_sdk.errors import UsageError
 from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest
 
 _RUNTIME_LIBRARY = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
@@ -29,16 +29,16 @@ class Project:
         compiler = find_compiler()
         torch = find_torch()
         if torch is None:
-            raise BuildError(f"torch is not installed: run `pip install torch=={DEFAULT_RELEASE}`.")
+            raise UsageError(f"torch is not installed: run `pip install torch=={DEFAULT_RELEASE}`.")
         torch.check_supported()
         work = Path("build", f"torch-{torch.release}-{sys.implementation.cache_tag}")
         device_name, generated = self._generate(torch, work / "generated")
         build_libraries(self._libraries(torch, generated, work / "generated"), compiler, work)
 
         package = destination / self.package
-        for file in (work / DRIVER_LIBRARY, work / KERNEL_LIBRARY, self.op_list):
+        for file in (work / DRIVER_LIBRARY, work / KERNEL_LIBRARY, *self.op_list.parent.glob("*.yaml")):
             _install(file, package)
-        Manifest(torch.release, device_name).write(package)
+        Manifest(torch.release, device_name, self.op_list.name).write(package)
         if self.runtime:
             sdk = destination / SDK_FOLDER.name
             _install(work / _RUNTIME_LIBRARY, sdk)
@@ -52,7 +52,7 @@ class Project:
         from openreg_sdk.codegen.missing_kernels import check_kernels_exist
         from openreg_sdk.codegen.op_list import read_op_list
 
-        ops = read_op_list(self.op_list, default_name=self.package)
+        ops = read_op_list(self.op_list, self.package, torch.release)
         check_kernels_exist(ops, _sources(self.kernels), sorted(Path(self.package).rglob("*.py")))
         folder.mkdir(parents=True, exist_ok=True)
         files = {folder / name: content for name, content in generate(ops).items()}
@@ -94,8 +94,9 @@ class Project:
                         *compile_flags,
                         f"-isystem{sysconfig.get_path('include')}",
                         "-fno-semantic-interposition",
+                        "-flto",
                     ],
-                    [*link_flags, "-ltorch_python", "-Wl,-Bsymbolic-functions"],
+                    [*link_flags, "-ltorch_python", "-Wl,-Bsymbolic-functions", "-flto=auto"],
                 )
             )
         return libraries
@@ -105,7 +106,7 @@ def _sources(folder: Path | None) -> list[Path]:
     if folder is None:
         return []
     if not folder.is_dir():
-        raise BuildError(f"There is no folder {folder}: correct its path in setup.py.")
+        raise UsageError(f"There is no folder {folder}: correct its path in setup.py.")
     return sorted(path for path in folder.rglob("*") if path.suffix in (".c", ".cc", ".cpp"))
 
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from openreg_sdk.errors import BuildError
+from openreg_sdk.errors import UsageError
 from openreg_sdk.manifest import release_of
 
 DEFAULT_RELEASE = "2.13.0"
@@ -25,7 +25,7 @@ class TorchInstall:
 
     def check_supported(self) -> None:
         if tuple(int(part) for part in self.release.split(".")[:2]) < _OLDEST:
-            raise BuildError(
+            raise UsageError(
                 f"torch {self.release} is installed, but {DEFAULT_RELEASE} or newer is needed: "
                 "upgrade torch, or use a new virtual environment."
             )

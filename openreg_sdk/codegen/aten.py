@@ -20,6 +20,11 @@ class Overload:
         return str(self.function.func.name)
 
     @property
+    def cpp_name(self) -> str:
+        """As in "add_out": the name in at::_ops, and in a structured kernel's TORCH_IMPL_FUNC."""
+        return self.function.func.name.unambiguous_name()
+
+    @property
     def is_structured_out(self) -> bool:
         return self.group is not None and self.group.structured and self.group.out is self.function
 

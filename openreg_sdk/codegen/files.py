@@ -80,8 +80,7 @@ def _without_launch(
     return _source(
         [header, *_STOCK_HEADERS],
         stock.emit(index, Target.ANONYMOUS_DEFINITION, overloads, class_name),
-        str(index.dispatch_key),
-        stock.emit(index, Target.REGISTRATION, overloads, class_name),
+        {str(index.dispatch_key): stock.emit(index, Target.REGISTRATION, overloads, class_name)},
     )
 
 
@@ -111,7 +110,10 @@ def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
         body += stock.structured_helpers()
     body += [_namespace(name, *code) for name, code in (("cpp", cpp), ("python", python)) if code]
     body += [_lines(*(w.descriptor() for w in wrappers)), *(w.definition() for w in wrappers)]
-    return _source(headers, body, "PrivateUse1", [w.registration() for w in wrappers])
+    registrations = defaultdict(list)
+    for wrapper in wrappers:
+        registrations[f"{wrapper.layout}PrivateUse1"].append(wrapper.registration())
+    return _source(headers, body, registrations)
 
 
 def _structured(out: Overload, namespace: str) -> list[str]:
@@ -119,12 +121,14 @@ def _structured(out: Overload, namespace: str) -> list[str]:
     return stock.emit(index, Target.ANONYMOUS_DEFINITION, [out])
 
 
-def _source(headers: list[str], body: list[str], key: str, registrations: list[str]) -> str:
-    library = _block(f"TORCH_LIBRARY_IMPL(aten, {key}, m)", registrations)
+def _source(headers: list[str], body: list[str], registrations: dict[str, list[str]]) -> str:
+    libraries = [
+        _block(f"TORCH_LIBRARY_IMPL(aten, {key}, m)", calls) for key, calls in registrations.items()
+    ]
     return _lines(
         _BANNER,
         _includes([*headers, "<torch/library.h>"]),
-        _namespace("at", _namespace("", *body, library)),
+        _namespace("at", _namespace("", *body, *libraries)),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from openreg_sdk.codegen import stock
 from openreg_sdk.codegen.files import DECLARATIONS
 from openreg_sdk.codegen.op_list import OpList
-from openreg_sdk.errors import BuildError, did_you_mean
+from openreg_sdk.errors import UsageError, did_you_mean
 
 _CPP_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
@@ -30,7 +30,7 @@ def check_kernels_exist(ops: OpList, cpp_files: list[Path], python_files: list[P
                 remedy = f"Define {ops.class_name}::{name}, as {DECLARATIONS} declares it"
                 raise _missing(ops, kind, overload.name, remedy)
     for overload in ops.listed("structured"):
-        name = stock.structured_name(overload)
+        name = overload.cpp_name
         if name not in dict(impls):
             raise _missing(ops, "structured", overload.name, f"Define TORCH_IMPL_FUNC({name})")
     for name in ops.lines["python"]:
@@ -39,13 +39,13 @@ def check_kernels_exist(ops: OpList, cpp_files: list[Path], python_files: list[P
 
     for name, place in members:
         if name not in listed_members:
-            raise BuildError(
+            raise UsageError(
                 f"{place}: {ops.class_name}::{name} is not listed in {ops.document.path}. List its "
                 f"op under 'supported', or remove the function.{did_you_mean(name, listed_members)}"
             )
 
 
-def _missing(ops: OpList, kind: str, name: str, remedy: str) -> BuildError:
+def _missing(ops: OpList, kind: str, name: str, remedy: str) -> UsageError:
     message = f"'{name}' is listed under '{kind}' but has no kernel. {remedy}, or remove this line."
     return ops.document.error(ops.lines[kind][name], message)
 

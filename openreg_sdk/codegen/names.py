@@ -7,11 +7,9 @@ def _words(text: str) -> frozenset[str]:
 
 #: The overloads in csrc/include/openreg/runtime_kernels.h.
 RUNTIME_OPS = _words("""
-    empty.memory_format empty_strided _efficientzerotensor resize_ set_ set_.source_Storage
-    set_.source_Storage_storage_offset set_.source_Tensor is_set_to
-    _has_compatible_shallow_copy_type record_stream as_strided view _reshape_alias unfold
-    view_as_real view_as_complex copy_ _copy_from _copy_from_and_resize _local_scalar_dense
-    native_dropout _fused_sdp_choice
+    empty.memory_format empty_strided _efficientzerotensor resize_ set_
+    set_.source_Storage_storage_offset _has_compatible_shallow_copy_type record_stream copy_
+    _copy_from _copy_from_and_resize _local_scalar_dense
 """)
 
 TORCH_DEVICE_TYPES = _words("""

@@ -5,21 +5,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from openreg_sdk.codegen import aten
-from openreg_sdk.codegen.document import Document, line_of
 from openreg_sdk.codegen.names import CPP_KEYWORDS, RUNTIME_OPS, TORCH_DEVICE_TYPES
 from openreg_sdk.errors import did_you_mean
+from openreg_sdk.yaml_document import Document, is_empty, line_of
 from yaml import MappingNode, Node
 
-KINDS = ("runtime", "supported", "structured", "reference", "python", "autograd")
+#: The sections for layouts other than dense, and the prefix of their dispatch keys.
+LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}
+_LAYOUT_KINDS = ("portable", "reference")
+
+KINDS = ("runtime", "portable", "supported", "structured", "reference", "python", "autograd")
 _LISTS = (*KINDS, "symint", "full_codegen")
 _FLAGS = ("use_out_as_primary", "device_guard")
 _NAMES = ("name", "backend", "cpp_namespace", "class_name")
 # gen_backend_stubs accepts these for the lazy tensor generator, and does nothing with them.
 _IGNORED = ("non_native", "ir_gen")
 
-# An op has one C++ kernel, and the runtime's kernels and autograd kernels have no run-time slot.
+# An op has one C++ kernel, and runtime, portable and autograd kernels have no run-time slot.
 _EXCLUSIVE = {
-    "runtime": ("supported", "structured", "reference", "python", "autograd"),
+    "portable": ("supported", "structured", "reference", "python", "autograd"),
+    "runtime": ("portable", "supported", "structured", "reference", "python", "autograd"),
     "autograd": ("supported", "structured"),
     "structured": ("supported",),
 }
@@ -28,6 +33,7 @@ _EXCLUSIVE = {
 @dataclass
 class OpList:
     document: Document
+    torch_release: str
     device_name: str
     cpp_namespace: str = ""
     class_name: str = "PrivateUse1NativeFunctions"
@@ -35,6 +41,8 @@ class OpList:
     device_guard: bool = False
     #: For each list, its overloads' names and the lines that they stand on.
     lines: dict[str, dict[str, int]] = field(default_factory=lambda: {key: {} for key in _LISTS})
+    #: The layout sections, each an op list of its own, by their dispatch keys' prefix.
+    layouts: dict[str, "OpList"] = field(default_factory=dict)
 
     def listed(self, key: str) -> list[aten.Overload]:
         return [aten.overloads()[name] for name in self.lines[key]]
@@ -50,29 +58,39 @@ class OpList:
         return forms | self.lines[kind]
 
 
-def read_op_list(path: Path, default_name: str) -> OpList:
-    """Raises BuildError with the file, the line and a suggestion."""
+def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:
+    """Raises UsageError with the file, the line and a suggestion."""
     document = Document(path)
-    ops = OpList(document, default_name)
+    ops = OpList(document, torch_release, default_name)
     key_lines: dict[str, int] = {}
     for key, line, value in document.pairs(document.root()):
         key_lines[key] = line
         if key in _LISTS:
             # As in gen_backend_stubs, full_codegen extends supported.
             _read_list(ops, "supported" if key == "full_codegen" else key, value)
+        elif key in LAYOUTS:
+            ops.layouts[LAYOUTS[key]] = _read_layout(ops, value)
         elif key in _FLAGS:
             setattr(ops, key, document.flag(value))
         elif key in _NAMES:
             _read_name(ops, key, line, document.text(value, f"a value for '{key}'"))
         elif key not in _IGNORED:
-            known = (*_NAMES, *_FLAGS, *_LISTS)
-            hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
-            raise document.error(line, f"Unknown key '{key}'.{hint}")
+            raise document.unknown_key(line, key, (*_NAMES, *_FLAGS, *_LISTS, *LAYOUTS))
 
     for key, example in (("backend", "PrivateUse1"), ("cpp_namespace", "my_backend")):
         if key not in key_lines:
             raise document.error(1, f"'{key}' is missing. Add a line such as '{key}: {example}'.")
     _check_device_name(ops, key_lines.get("name", 1))
+    _check_kinds_combine(ops)
+    return ops
+
+
+def _read_layout(dense: OpList, value: Node) -> OpList:
+    ops = OpList(dense.document, dense.torch_release, dense.device_name)
+    for key, line, items in [] if is_empty(value) else ops.document.pairs(value):
+        if key not in _LAYOUT_KINDS:
+            raise ops.document.unknown_key(line, key, _LAYOUT_KINDS)
+        _read_list(ops, key, items, is_dense=False)
     _check_kinds_combine(ops)
     return ops
 
@@ -111,22 +129,32 @@ def _check_device_name(ops: OpList, line: int) -> None:
         raise ops.document.error(line, f"PyTorch has its own '{name}'. Set 'name' to another word.")
 
 
-def _read_list(ops: OpList, key: str, value: Node) -> None:
+def _read_list(ops: OpList, key: str, value: Node, is_dense: bool = True) -> None:
     document, lines = ops.document, ops.lines[key]
     by_family = isinstance(value, MappingNode)
     for family in [node for _, _, node in document.pairs(value)] if by_family else [value]:
         for item in document.items(family):
-            name, line = document.text(item, "the name of an op"), line_of(item)
+            name, line = _name_in_this_torch(ops, item), line_of(item)
+            if name is None:
+                continue
             if name in lines:
                 raise document.error(
                     line, f"'{name}' is already under '{key}', on line {lines[name]}. Remove one."
                 )
-            if problem := _problem_with(name, key):
+            if problem := _problem_with(name, key, is_dense):
                 raise document.error(line, problem)
             lines[name] = line
 
 
-def _problem_with(name: str, key: str) -> str | None:
+def _name_in_this_torch(ops: OpList, item: Node) -> str | None:
+    """Read `op` or `op: torch>=2.14`. Return None for an op of other releases."""
+    if not isinstance(item, MappingNode) or len(item.value) != 1:
+        return ops.document.text(item, "the name of an op")
+    [(name, _, releases)] = ops.document.pairs(item)
+    return name if ops.document.holds_for(releases, ops.torch_release) else None
+
+
+def _problem_with(name: str, key: str, is_dense: bool) -> str | None:
     overload = aten.overloads().get(name)
     if overload is None:
         bare = name.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
@@ -146,8 +174,8 @@ def _problem_with(name: str, key: str) -> str | None:
             out = overload.group.out.func.name
             return f"A structured kernel is listed by its out= form. Did you mean '{out}'?"
         return f"'{name}' is not a structured op. List it under 'supported'."
-    if key == "reference" and (overload.function.is_view_op or name in RUNTIME_OPS):
-        kind = "runtime" if name in RUNTIME_OPS else "supported"
+    if key == "reference" and is_dense and (name in RUNTIME_OPS or overload.function.is_view_op):
+        kind = "runtime" if name in RUNTIME_OPS else "portable"
         return f"'{name}' cannot run as a reference kernel. List it under '{kind}'."
     return None
 

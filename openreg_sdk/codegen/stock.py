@@ -25,11 +25,6 @@ def kernel_name(ops: OpList, overload: Overload) -> str:
     return dispatcher.name(overload.function.func) + suffix
 
 
-def structured_name(overload: Overload) -> str:
-    """Return the name in a structured kernel's TORCH_IMPL_FUNC, as in "add_out"."""
-    return overload.function.func.name.unambiguous_name()
-
-
 def _index(key: DispatchKey, kernels: Iterable[tuple[Overload, BackendMetadata]]) -> BackendIndex:
     index = {overload.function.func.name: metadata for overload, metadata in kernels}
     return BackendIndex(
@@ -60,7 +55,7 @@ def runtime_index(ops: OpList) -> BackendIndex:
 
 
 def structured_index(overload: Overload, namespace: str, key: DispatchKey) -> BackendIndex:
-    metadata = BackendMetadata(structured_name(overload), True, namespace)
+    metadata = BackendMetadata(overload.cpp_name, True, namespace)
     return replace(_index(key, [(overload, metadata)]), external=False)
 
 

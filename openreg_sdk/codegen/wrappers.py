@@ -17,6 +17,9 @@ from openreg_sdk.codegen.op_list import OpList
 @dataclass
 class Wrapper:
     overload: Overload
+    #: The prefix of the layout's dispatch keys, as in "Sparse". Empty for dense tensors.
+    layout: str = ""
+    portable: bool = False
     supported: bool = False
     structured: bool = False
     reference: bool = False
@@ -31,25 +34,30 @@ class Wrapper:
         function = self.overload.function
         name = function.func.name
         kinds = ", ".join(f"Kind::{kind}" for kind in self._cases())
+        cpu_key = f", DispatchKey::{self.layout}CPU" if self.layout else ""
         return (
-            f'const Op {_op(self.overload)}("aten::{name.name}", "{name.overload_name}", '
-            f"DeviceCheck::{function.device_check.name}, {{{kinds}}});"
+            f'const Op {self._op(self.overload)}("aten::{name.name}", "{name.overload_name}", '
+            f"DeviceCheck::{function.device_check.name}, {{{kinds}}}{cpu_key});"
         )
 
     def definition(self) -> str:
-        signature = self.signature()
+        with native_function_manager(self.overload.function):
+            head = self.signature().defn(self._name())
+        return f"{head} {{\n{indent(self._body(), '  ')}}}\n"
+
+    def _body(self) -> str:
+        launch = f"const Launch launch({self._arguments(self._op(self.overload))});\n"
+        if self.portable:
+            # Views and metadata queries have no guard on CUDA either.
+            guard = launch if self.overload.function.device_guard else ""
+            keys = f"DispatchKeySet(DispatchKey::{self.layout}CPU)"
+            return f"{guard}return {self._redispatch()}({self._arguments(keys)});\n"
         cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}
         cases["default"] = self._boxed("run_fallback")
         switch = "".join(
             f"{label}: {{\n{indent(body, '  ')}\n}}\n" for label, body in cases.items()
         )
-        with native_function_manager(self.overload.function):
-            return (
-                f"{signature.defn(self._name())} {{\n"
-                f"  const Launch launch({self._arguments(_op(self.overload))});\n"
-                f"  switch (launch.kind()) {{\n{indent(switch, '    ')}  }}\n"
-                "}\n"
-            )
+        return f"{launch}switch (launch.kind()) {{\n{indent(switch, '  ')}}}\n"
 
     def registration(self) -> str:
         # By pointer, so that overloads with one signature share their boxing code.
@@ -59,7 +67,13 @@ class Wrapper:
         return DispatcherSignature.from_schema(self.overload.function.func)
 
     def _name(self) -> str:
-        return f"wrapper_{self.overload.function.func.name.unambiguous_name()}"
+        return f"wrapper{self.layout}_{self.overload.cpp_name}"
+
+    def _op(self, overload: Overload) -> str:
+        return f"op{self.layout}_{overload.cpp_name}"
+
+    def _redispatch(self) -> str:
+        return f"at::_ops::{self.overload.cpp_name}::redispatch"
 
     def _arguments(self, *leading: str) -> str:
         schema_order = self.overload.function.func.arguments.flat_all
@@ -74,7 +88,7 @@ class Wrapper:
         if self.structured:
             cases["Cpp"] = self._call_structured("cpp")
         if self.reference:
-            redispatch = f"&at::_ops::{func.name.unambiguous_name()}::redispatch"
+            redispatch = f"&{self._redispatch()}"
             cases["Reference"] = self._return(
                 f"run_reference({self._arguments('launch', redispatch)})"
             )
@@ -82,7 +96,7 @@ class Wrapper:
             cases["Python"] = self._boxed("run_python")
         elif self.structured_python:
             inputs = [argument.name for argument in func.arguments.flat_non_out]
-            out_op = _op(out_form(self.overload))
+            out_op = self._op(out_form(self.overload))
             cases["Python"] = (
                 f"const StructuredPythonCall call({', '.join([out_op, *inputs])});\n"
                 + self._call_structured("python")
@@ -118,22 +132,20 @@ class Wrapper:
         return f"{call};\nreturn {result};"
 
 
-def _op(overload: Overload) -> str:
-    return f"op_{overload.function.func.name.unambiguous_name()}"
-
-
 def out_form(overload: Overload) -> Overload:
     assert overload.group is not None
     return Overload(overload.group.out, overload.group)
 
 
-def plan_wrappers(ops: OpList) -> list[Wrapper]:
-    """Return a wrapper for each overload that has a kernel behind a run-time slot."""
+def plan_wrappers(ops: OpList, layout: str = "") -> list[Wrapper]:
+    """Return a wrapper for each overload and layout, except for runtime and autograd kernels."""
     wrappers: dict[str, Wrapper] = {}
 
     def wrapper(name: str) -> Wrapper:
-        return wrappers.setdefault(name, Wrapper(aten.overloads()[name]))
+        return wrappers.setdefault(name, Wrapper(aten.overloads()[name], layout))
 
+    for name in ops.lines["portable"]:
+        wrapper(name).portable = True
     for name in ops.served("structured"):
         wrapper(name).structured = True
     for name in ops.lines["supported"]:
@@ -150,7 +162,8 @@ def plan_wrappers(ops: OpList) -> list[Wrapper]:
         for form in overload.forms():
             if form.group and gets_generated_out_inplace_wrapper(form.function, form.group, index):
                 wrappers.setdefault(form.name, Wrapper(form, supported=True))
-    return sorted(wrappers.values(), key=lambda planned: planned.overload.name)
+    others = [w for prefix, section in ops.layouts.items() for w in plan_wrappers(section, prefix)]
+    return [wrappers[name] for name in sorted(wrappers)] + others
 
 
 def structured_python_class(overload: Overload) -> str:
@@ -160,7 +173,7 @@ def structured_python_class(overload: Overload) -> str:
         parameters = ", ".join(a.defn() for a in structured.impl_arguments(overload.group))
     outputs = ", ".join(argument.name for argument in overload.function.func.arguments.out)
     return (
-        f"struct structured_{stock.structured_name(overload)} : {stock.meta_class(overload)} {{\n"
+        f"struct structured_{overload.cpp_name} : {stock.meta_class(overload)} {{\n"
         f"  void impl({parameters}) {{\n"
         f"    StructuredPythonCall::run({{{outputs}}});\n"
         "  }\n"

@@ -34,10 +34,20 @@ class OPENREG_API HostViews {
   template <class T>
   Slot* find(const T* wanted, T* Slot::* member) const;
   void extend_index();
+  void take_back_growth(const c10::TensorImpl& device_tensor);
+
+  // For sparse and nested tensors, whose dense members are viewed one by one.
+  struct Compounds;
+  const at::Tensor& view_compound(const c10::TensorImpl& source);
+  void write_back_compound(c10::TensorImpl& target);
+  void adopt_compound(at::Tensor& result);
 
   const Launch& launch_;
+  std::vector<std::unique_ptr<Slot>>& spare_;
+  const ptrdiff_t host_offset_;
   c10::impl::ExcludeDispatchKeyGuard plain_cpu_dispatch_;
   c10::SmallVector<Slot*, 8> slots_;
+  std::unique_ptr<Compounds> compounds_;
   // By device tensor and by device storage. Built only when there are too many slots to scan.
   std::unique_ptr<ska::flat_hash_map<const void*, Slot*>> index_;
 };

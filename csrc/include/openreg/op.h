@@ -28,10 +28,14 @@ struct Parameter {
 
 class OPENREG_API Op {
  public:
-  Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds);
-  Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds);
+  // `cpu_key` is the CPU's dispatch key for the layout that this Op serves.
+  Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds,
+     c10::DispatchKey cpu_key = c10::DispatchKey::CPU);
+  Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds,
+     c10::DispatchKey cpu_key);
 
   const c10::OperatorHandle& handle() const { return handle_; }
+  c10::DispatchKeySet cpu_keys() const { return cpu_keys_; }
   const Parameter& parameter(size_t position) const { return parameters_[position]; }
   Kind kind(KernelMode mode) const { return slots_[static_cast<size_t>(mode)]; }
 
@@ -40,6 +44,7 @@ class OPENREG_API Op {
 
  private:
   c10::OperatorHandle handle_;
+  c10::DispatchKeySet cpu_keys_;
   std::vector<Parameter> parameters_;
   std::array<Kind, 2> slots_;
 };

@@ -80,7 +80,7 @@ decltype(auto) pass(HostViews& views, std::remove_reference_t<T>& argument) {
 template <class Result, class... Args>
 auto run_reference(const Launch& launch, Result (*redispatch)(c10::DispatchKeySet, Args...),
                    std::type_identity_t<Args>... args) {
-  constexpr c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
+  const c10::DispatchKeySet cpu = launch.op().cpu_keys();
   HostViews views(launch);
   if constexpr (kReturnsArguments<Result>) {
     redispatch(cpu, detail::pass<Args>(views, args)...);

@@ -1,10 +1,11 @@
 """A YAML file that remembers its lines, so that every mistake can be reported at one."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
-from openreg_sdk.errors import BuildError
+from openreg_sdk.errors import UsageError, did_you_mean
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 MAX_BYTES = 1 << 20
@@ -25,11 +26,11 @@ class Document:
             self._check_depth(content)
             root: Node | None = yaml.compose(content, yaml.SafeLoader)
         except OSError as error:
-            raise BuildError(f"{self.path}: Cannot read the op list: {error.strerror}.") from None
+            raise UsageError(f"{self.path}: Cannot read the file: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:
             raise self.error(
                 error.problem_mark.line + 1 if error.problem_mark else 1,
-                f"This is not valid YAML: {error.problem}. Indent with spaces, and start each op "
+                f"This is not valid YAML: {error.problem}. Indent with spaces, and start each item "
                 "with '- '.",
             ) from None
         except yaml.reader.ReaderError as error:
@@ -47,8 +48,22 @@ class Document:
             if depth > MAX_DEPTH:
                 raise self.error(line_of(event), f"Nesting is deeper than {MAX_DEPTH} levels.")
 
-    def error(self, line: int, message: str) -> BuildError:
-        return BuildError(f"{self.path}:{line}: {message}")
+    def error(self, line: int, message: str) -> UsageError:
+        return UsageError(f"{self.path}:{line}: {message}")
+
+    def unknown_key(self, line: int, key: str, known: Sequence[str]) -> UsageError:
+        hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
+        return self.error(line, f"Unknown key '{key}'.{hint}")
+
+    def holds_for(self, node: Node, torch_release: str) -> bool:
+        """Evaluate a range of releases, as in "torch>=2.14" or "torch>=2.14,<2.16"."""
+        example = "a range of releases, as in torch>=2.14 or torch>=2.14,<2.16"
+        text = self.text(node, example).lower().replace(" ", "").removeprefix("torch")
+        installed = [int(part) for part in torch_release.split(".")[:2]]
+        bounds = [re.fullmatch(r"(>=|<)(\d{1,3})\.(\d{1,3})", bound) for bound in text.split(",")]
+        if not all(bounds):
+            raise self.error(line_of(node), f"Expected {example}.")
+        return all((installed >= [int(b[2]), int(b[3])]) == (b[1] == ">=") for b in bounds if b)
 
     def text(self, node: Node, expected: str) -> str:
         if not isinstance(node, ScalarNode) or is_empty(node):
@@ -73,11 +88,11 @@ class Document:
             seen[key] = line
             yield key, line, value
 
-    def items(self, node: Node) -> list[Node]:
-        if is_empty(node):
+    def items(self, node: Node | None) -> list[Node]:
+        if node is None or is_empty(node):
             return []
         if not isinstance(node, SequenceNode):
-            raise self.error(line_of(node), "Expected a list here. Start each op with '- '.")
+            raise self.error(line_of(node), "Expected a list here. Start each item with '- '.")
         return list(node.value)
 
 

@@ -1,0 +1,40 @@
+// Small differences between the CPU's kernels and CUDA's, one to an op.
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/histc_ops.h>
+#include <ATen/ops/max_unpool2d_ops.h>
+#include <ATen/ops/nonzero_static_ops.h>
+#include <ATen/ops/pixel_shuffle_ops.h>
+#include <openreg/reference.h>
+
+#include "PrivateUse1NativeFunctions.h"
+
+namespace openreg::backend {
+
+using at::Tensor;
+
+// Takes integers.
+Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
+                      const at::Scalar& max) {
+  if (!at::isIntegralType(self.scalar_type(), /*includeBool=*/false)) {
+    return reference<at::_ops::histc>(self, bins, min, max);
+  }
+  return histc(self.to(at::kDouble), bins, min, max).to(self.dtype());
+}
+
+// Neither is ever channels-last.
+Tensor Kernels::pixel_shuffle(const Tensor& self, int64_t factor) {
+  return reference<at::_ops::pixel_shuffle>(self, factor).contiguous();
+}
+
+Tensor Kernels::max_unpool2d_symint(const Tensor& self, const Tensor& indices,
+                                    c10::SymIntArrayRef size) {
+  return reference<at::_ops::max_unpool2d>(self, indices, size).contiguous();
+}
+
+// Is column-major.
+Tensor Kernels::nonzero_static_symint(const Tensor& self, c10::SymInt size, int64_t fill_value) {
+  const Tensor rows = reference<at::_ops::nonzero_static>(self, size, fill_value);
+  return rows.new_empty_strided(rows.sizes(), {1, rows.size(0)}).copy_(rows);
+}
+
+}  // namespace openreg::backend

@@ -1,0 +1,1 @@
+"""Runs PyTorch's op, module and optimizer databases against any PrivateUse1 backend."""
