@@ -1,5 +1,5 @@
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import geometric_mean
 
@@ -41,7 +41,7 @@ def time_models() -> None:
 
 
 def main() -> None:
-    suites = {
+    suites: dict[str, Callable[[], None]] = {
         "tiny": partial(time_ops, ops.TINY, 0.005),
         "large": partial(time_ops, ops.LARGE, 0.02),
         "models": time_models,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch.utils import backend_registration
 
 from openreg_sdk import fallback, kernels, settings
 from openreg_sdk.errors import ActivationError
@@ -36,10 +37,10 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     _C.set_python_callbacks(kernels.declared, fallback.report)
     _C.set_default_kernel_mode(_C.KernelMode.__members__[kernel_mode])
 
-    torch.utils.rename_privateuse1_backend(name)
+    backend_registration.rename_privateuse1_backend(name)
     _C.activate(str(package_folder / KERNEL_LIBRARY))
     torch._register_device_module(name, device)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     atexit.register(_let_autograd_threads_finish, name)
 
 
@@ -74,6 +75,7 @@ def _let_autograd_threads_finish(name: str) -> None:
     with torch.inference_mode(False), torch.enable_grad():
         for index in range(module.device_count()):
             leaf = torch.empty(0, device=f"{name}:{index}", requires_grad=True)
+            # Through a view, so that no kernel runs: that would wait for work in flight.
             torch.autograd.Variable._execution_engine.run_backward(
-                (leaf,), (leaf.detach(),), False, False, (), True, True
+                (leaf.view(1, 0),), (leaf.detach().view(1, 0),), False, False, (), True, True
             )

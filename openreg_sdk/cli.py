@@ -12,7 +12,9 @@ def main() -> int:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (info, ops, conformance, upstream, diff):
         name, summary = command.__name__.rpartition(".")[2], command.__doc__
-        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser = subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
         subparser.set_defaults(command=command)
         command.add_arguments(subparser)
 

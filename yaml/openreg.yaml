@@ -56,6 +56,7 @@ supported:
     - _embedding_bag
     - _embedding_bag_forward_only
   others:
+    - exponential_
     - histc
     - max_unpool2d
     - nonzero_static
@@ -758,7 +759,6 @@ reference:
     - binomial
     - cauchy_
     - _dirichlet_grad
-    - exponential_
     - geometric_
     - log_normal_
     - multinomial

@@ -47,6 +47,15 @@ void convolution_backward_fallback(const c10::OperatorHandle& stub, c10::Stack* 
             stack);
 }
 
+// These make quantized tensors from dense ones, so the fallback would get them.
+constexpr const char* kQuantizers[] = {"aten::quantize_per_tensor",
+                                       "aten::quantize_per_tensor.tensor_qparams",
+                                       "aten::quantize_per_tensor.tensors",
+                                       "aten::quantize_per_tensor_dynamic",
+                                       "aten::quantize_per_channel",
+                                       "aten::_make_per_tensor_quantized_tensor",
+                                       "aten::_make_per_channel_quantized_tensor"};
+
 void refuse(const c10::OperatorHandle&, c10::Stack*) {
   refuse_quantized();
 }
@@ -72,6 +81,9 @@ void run_fallback(const Launch& launch, c10::Stack& stack) {
   HostCopies copies(launch);
   c10::Stack host;
   for (const c10::IValue& value : torch::jit::last(stack, arguments.size())) {
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        !value.isStorage(), launch.op().name(), " takes a storage, so it ",
+        "cannot run on copies. List it in the backend's YAML, as openreg.yaml does.");
     if (is_generator(arguments[host.size()])) {
       host.emplace_back(host_generator(value.toOptional<at::Generator>(), launch.device()));
     } else if (value.isDevice() && value.toDevice().type() == kDeviceType) {
@@ -101,15 +113,16 @@ void register_fallback() {
 
   auto* aten = new auto(MAKE_TORCH_LIBRARY_IMPL(aten, PrivateUse1));
   const auto unless_listed = [&](const char* name, CppFunction kernel) {
-    const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
-    if (!op.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
+    const auto op = c10::Dispatcher::singleton().findOp(torch::jit::parseName(name));
+    if (op && !op->hasKernelForDispatchKey(DispatchKey::PrivateUse1))
       aten->impl(name, std::move(kernel));
-    }
   };
   unless_listed("aten::convolution_overrideable",
                 CppFunction::makeFromBoxedFunction<&convolution_fallback>());
   unless_listed("aten::convolution_backward_overrideable",
                 CppFunction::makeFromBoxedFunction<&convolution_backward_fallback>());
+  for (const char* name : kQuantizers)
+    unless_listed(name, CppFunction::makeFromBoxedFunction<&refuse>());
 }
 
 }  // namespace openreg

@@ -19,6 +19,7 @@ at::Tensor HostCopies::copy(const at::Tensor& tensor) {
   if (host.defined()) return host;
   host = is_dense(*source) ? copy_dense(*source) : copy_compound(*source);
   mirror_requires_grad(*host.unsafeGetTensorImpl(), *source);
+  operands_.emplace(host.unsafeGetTensorImpl(), tensor);
   return host;
 }
 
@@ -29,14 +30,14 @@ at::Tensor HostCopies::copy_dense(const c10::TensorImpl& source) {
   if (!storage) {
     storage = c10::Storage(c10::Storage::use_byte_size_t(), device_storage->nbytes(),
                            c10::GetCPUAllocator(), device_storage->resizable());
+    origins_.emplace(storage.unsafeGetStorageImpl(), source.storage());
   }
   download(source, *device_storage, *storage.unsafeGetStorageImpl());
   return alias_on(source, storage);
 }
 
-at::Tensor HostCopies::copy_compound(c10::TensorImpl& source) {
+at::Tensor HostCopies::copy_compound(const c10::TensorImpl& source) {
   Parts parts(source);
-  members_[&source] = parts.members;
   for (at::Tensor& member : parts.members) member = copy(member);
   return parts.assemble();
 }
@@ -45,52 +46,47 @@ void HostCopies::write_back() {
   for (const Operand& operand : launch_.operands()) {
     c10::TensorImpl& target = *operand.tensor;
     if (!operand.written || !target.is_privateuseone()) continue;
+    const c10::TensorImpl& host = *tensors_.at(&target).unsafeGetTensorImpl();
     if (is_dense(target)) {
-      write_back(target);
-      continue;
+      target.set_storage_keep_dtype(upload_written(host).storage());
+      take_layout(target, host);
+    } else {
+      Parts parts(host);
+      for (at::Tensor& member : parts.members)
+        member = upload_written(*member.unsafeGetTensorImpl());
+      parts.assign_to(target);
     }
-    for (const at::Tensor& member : members_.at(&target)) write_back(*member.unsafeGetTensorImpl());
-    Parts parts(*tensors_.at(&target).unsafeGetTensorImpl());
-    for (at::Tensor& member : parts.members) member = adopt(member);
-    parts.assign_to(target);
   }
 }
 
-void HostCopies::write_back(c10::TensorImpl& target) {
-  const at::Tensor& host = tensors_.at(&target);
-  c10::StorageImpl* device_storage = target.storage().unsafeGetStorageImpl();
-  const c10::Storage& storage = storages_.at(device_storage);
-  if (host.storage().is_alias_of(storage)) {
-    if (storage.nbytes() > device_storage->nbytes()) {
-      resize_storage(*device_storage, storage.nbytes());
-      launch_.wait();
-    }
-    upload(*host.unsafeGetTensorImpl(), *storage.unsafeGetStorageImpl(), *device_storage);
-  } else {
-    // The kernel pointed its output at other memory, as set_() does.
-    target.set_storage_keep_dtype(upload_result(host, target.device()).storage());
+at::Tensor HostCopies::upload_written(const c10::TensorImpl& host) const {
+  const c10::StorageImpl* storage = host.storage().unsafeGetStorageImpl();
+  const auto origin = origins_.find(storage);
+  // The kernel may have pointed its output at other memory, as set_() does.
+  if (origin == origins_.end()) return upload_result(host, launch_.device());
+
+  c10::StorageImpl& device_storage = *origin->second.unsafeGetStorageImpl();
+  if (storage->nbytes() > device_storage.nbytes()) {
+    resize_storage(device_storage, storage->nbytes());
+    launch_.wait();
   }
-  take_layout(target, *host.unsafeGetTensorImpl());
+  upload(host, *storage, device_storage);
+  return alias_on(host, origin->second);
 }
 
 at::Tensor HostCopies::adopt(const at::Tensor& result) const {
   if (!result.defined() || !result.is_cpu()) return result;
-  for (const auto& [source, host] : tensors_) {
-    if (host.is_same(result)) {
-      return at::Tensor(
-          c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(source));
-    }
-  }
-  if (!is_dense(*result.unsafeGetTensorImpl())) {
-    Parts parts(*result.unsafeGetTensorImpl());
+  const c10::TensorImpl& host = *result.unsafeGetTensorImpl();
+  if (const auto operand = operands_.find(&host); operand != operands_.end())
+    return operand->second;
+  if (!is_dense(host)) {
+    Parts parts(host);
     for (at::Tensor& member : parts.members) member = adopt(member);
     return parts.assemble();
   }
-  for (const auto& [source, host] : tensors_) {
-    if (is_dense(*source) && host.is_alias_of(result))
-      return alias_on(*result.unsafeGetTensorImpl(), source->storage());
-  }
-  return upload_result(result, launch_.device());
+  const auto origin = origins_.find(host.storage().unsafeGetStorageImpl());
+  return origin == origins_.end() ? upload_result(host, launch_.device())
+                                  : alias_on(host, origin->second);
 }
 
 }  // namespace openreg

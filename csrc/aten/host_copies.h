@@ -24,15 +24,14 @@ class HostCopies {
 
  private:
   at::Tensor copy_dense(const c10::TensorImpl& source);
-  at::Tensor copy_compound(c10::TensorImpl& source);
-  void write_back(c10::TensorImpl& dense_target);
+  at::Tensor copy_compound(const c10::TensorImpl& source);
+  at::Tensor upload_written(const c10::TensorImpl& host) const;
 
   const Launch& launch_;
   c10::impl::ExcludeDispatchKeyGuard plain_cpu_dispatch_;
-  std::unordered_map<c10::TensorImpl*, at::Tensor> tensors_;
-  std::unordered_map<c10::StorageImpl*, c10::Storage> storages_;
-  // The dense members of sparse and nested operands.
-  std::unordered_map<c10::TensorImpl*, c10::SmallVector<at::Tensor, 3>> members_;
+  // From the device to the host, and back.
+  std::unordered_map<const c10::TensorImpl*, at::Tensor> tensors_, operands_;
+  std::unordered_map<const c10::StorageImpl*, c10::Storage> storages_, origins_;
 };
 
 }  // namespace openreg

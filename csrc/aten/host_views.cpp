@@ -213,7 +213,7 @@ void HostViews::adopt(at::Tensor& result) {
     result = alias_on(impl, slot->device_tensor->storage());
     return;
   }
-  result = upload_result(result, device);
+  result = upload_result(impl, device);
 }
 
 const at::Tensor& HostViews::view_compound(const c10::TensorImpl& source) {

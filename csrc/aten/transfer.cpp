@@ -47,15 +47,12 @@ at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage) {
   return tensor;
 }
 
-at::Tensor upload_result(const at::Tensor& host, c10::Device device) {
-  const c10::TensorImpl& layout = *host.unsafeGetTensorImpl();
-  const size_t bytes = layout.numel() ? first_byte(layout) + spanned_bytes(layout) : 0;
-  c10::Storage storage(
-      c10::Storage::use_byte_size_t(), bytes,
-      own_block(bytes ? allocate_block(device.index(), bytes) : nullptr, device.index()),
-      device_allocator(), /*resizable=*/true);
-  upload(layout, *host.storage().unsafeGetStorageImpl(), *storage.unsafeGetStorageImpl());
-  return alias_on(layout, std::move(storage));
+at::Tensor upload_result(const c10::TensorImpl& host, c10::Device device) {
+  const size_t bytes = host.numel() ? first_byte(host) + spanned_bytes(host) : 0;
+  c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, allocate_on(device.index(), bytes),
+                       device_allocator(), /*resizable=*/true);
+  upload(host, *host.storage().unsafeGetStorageImpl(), *storage.unsafeGetStorageImpl());
+  return alias_on(host, std::move(storage));
 }
 
 void take_layout(c10::TensorImpl& tensor, const c10::TensorImpl& host) {

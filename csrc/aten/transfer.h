@@ -25,7 +25,7 @@ void download(const c10::TensorImpl& layout, const c10::StorageImpl& device,
 at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage);
 
 // A copy of a CPU kernel's result on `device`, with the same strides.
-at::Tensor upload_result(const at::Tensor& host, c10::Device device);
+at::Tensor upload_result(const c10::TensorImpl& host, c10::Device device);
 
 // Gives `tensor` the shape, strides, offset and lazy bits that a kernel gave its host stand-in.
 void take_layout(c10::TensorImpl& tensor, const c10::TensorImpl& host);

@@ -1,5 +1,6 @@
 // Small differences between the CPU's kernels and CUDA's, one to an op.
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/exponential_ops.h>
 #include <ATen/ops/histc_ops.h>
 #include <ATen/ops/max_unpool2d_ops.h>
 #include <ATen/ops/nonzero_static_ops.h>
@@ -12,6 +13,13 @@ namespace openreg::backend {
 
 using at::Tensor;
 
+// Never gives zero, which small values round to in float16.
+Tensor& Kernels::exponential_(Tensor& self, double rate, std::optional<at::Generator> generator) {
+  reference<at::_ops::exponential_>(self, rate, std::move(generator));
+  if (self.scalar_type() != at::kHalf) return self;
+  return self.clamp_min_(std::numeric_limits<at::Half>::denorm_min());
+}
+
 // Takes integers.
 Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
                       const at::Scalar& max) {
@@ -21,11 +29,12 @@ Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
   return histc(self.to(at::kDouble), bins, min, max).to(self.dtype());
 }
 
-// Neither is ever channels-last.
+// Is never channels-last.
 Tensor Kernels::pixel_shuffle(const Tensor& self, int64_t factor) {
   return reference<at::_ops::pixel_shuffle>(self, factor).contiguous();
 }
 
+// Is never channels-last.
 Tensor Kernels::max_unpool2d_symint(const Tensor& self, const Tensor& indices,
                                     c10::SymIntArrayRef size) {
   return reference<at::_ops::max_unpool2d>(self, indices, size).contiguous();

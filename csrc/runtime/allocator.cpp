@@ -31,8 +31,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     initialize();
-    const c10::DeviceIndex device = current_device();
-    return own_block(bytes ? allocate_block(device, bytes) : nullptr, device);
+    return allocate_on(current_device(), bytes);
   }
 
   c10::DeleterFnPtr raw_deleter() const override { return free_block; }
@@ -96,6 +95,10 @@ c10::DataPtr own_block(void* block, c10::DeviceIndex device) {
   return {block, block, free_block, c10::Device(kDeviceType, device)};
 }
 
+c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
+  return own_block(bytes ? allocate_block(device, bytes) : nullptr, device);
+}
+
 void copy_within_device(c10::DeviceIndex device, void* to, const void* from, size_t bytes) {
   if (bytes == 0) return;
   const c10::Stream stream = current_stream(device);
@@ -110,7 +113,7 @@ void resize_storage(c10::StorageImpl& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   initialize();
   const c10::DeviceIndex device = storage.device().index();
-  c10::DataPtr resized = own_block(bytes ? allocate_block(device, bytes) : nullptr, device);
+  c10::DataPtr resized = allocate_on(device, bytes);
   if (storage.data()) {
     copy_within_device(device, resized.get(), storage.data(), std::min(bytes, storage.nbytes()));
   }

@@ -18,6 +18,9 @@ void* allocate_block(c10::DeviceIndex device, size_t bytes);
 // Takes ownership of a block from allocate_block.
 c10::DataPtr own_block(void* block, c10::DeviceIndex device);
 
+// Both of the above. Zero bytes take no block.
+c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes);
+
 // Keeps the contents and the storage's identity, so that views survive.
 void resize_storage(c10::StorageImpl& storage, size_t bytes);
 

@@ -75,7 +75,11 @@ void Launch::find_device() {
     if (!anchor) anchor = &operand;
     if (device != anchor->tensor->device()) refuse_devices(*anchor, operand);
   }
-  device_ = checked_device(device_);
+  if (C10_LIKELY(device_ != -1)) return;
+  // With no operand on the device, only a generator can have brought the op here.
+  TORCH_CHECK(operands_.empty(), "Expected a '", operands_[0].tensor->device_type(),
+              "' device type for generator but found '", kDeviceType, "'");
+  device_ = current_device();
 }
 
 void Launch::wait() const {
@@ -91,10 +95,18 @@ void Launch::refuse_devices(const Operand& first, const Operand& second) const {
   const auto& arguments = op_.handle().schema().arguments();
   const c10::Device one = first.tensor->device();
   const c10::Device other = second.tensor->device();
+  const std::string& second_name = arguments[second.position].name();
+  // The wording is CUDA's, which test suites match.
+  const std::string remedy =
+      second_name == "indices" && op_.parameter(second.position).placement == Placement::Cpu
+          ? c10::str(
+                "The indices should be either on cpu or on the same device as the indexed tensor (",
+                one, ").")
+          : "Move one with .to().";
   TORCH_CHECK(false, "Expected all tensors to be on the same device, but found at least two ",
               "devices, ", one, " and ", other, "! In ", op_.name(), ", '",
-              arguments[first.position].name(), "' is on ", one, " and '",
-              arguments[second.position].name(), "' is on ", other, ". Move one with .to().");
+              arguments[first.position].name(), "' is on ", one, " and '", second_name, "' is on ",
+              other, ". ", remedy);
 }
 
 }  // namespace openreg

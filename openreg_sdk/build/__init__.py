@@ -47,7 +47,7 @@ def setup_backend(
         cmdclass={"build_ext": BuildBackend},
         # Makes setuptools run build_ext, and tag the wheel for this platform.
         ext_modules=[setuptools.Extension(f"{package}.native", [])],
-        # torch warns on import if NumPy is missing.
-        install_requires=[requirement, "numpy", "pyyaml"],
+        # torch.testing._internal needs expecttest and NumPy, and does not say so.
+        install_requires=[requirement, "expecttest", "numpy", "pyyaml", "tqdm"],
         setup_requires=[] if installed else [requirement],
     )

@@ -39,7 +39,7 @@ def find_compiler() -> list[str]:
 def build_libraries(libraries: Sequence[Library], compiler: list[str], folder: Path) -> None:
     """Leave each library in `folder`, recompiling only what has changed."""
     with (folder / "build.ninja").open("w") as file:
-        writer = Writer(file, width=10_000)
+        writer = Writer(file, width=10_000)  # type: ignore[arg-type]  # ninja's stub is wrong
         for rule, language, variable in (
             ("c", "-x c", "CFLAGS"),
             ("cxx", "-std=c++20", "CXXFLAGS"),
@@ -71,11 +71,14 @@ def _write_library(writer: Writer, library: Library) -> None:
         objects.append(f"objects/{library.file_name}/{relative}.o")
         rule = "c" if source.suffix == ".c" else "cxx"
         flags = {"flags": _join(library.compile_flags)}
-        writer.build(objects[-1], rule, str(source.resolve()), variables=flags)
+        writer.build(objects[-1:], rule, [escape(str(source.resolve()))], variables=flags)
     # With a soname, a library that is already loaded satisfies whatever links to it.
     flags = {"flags": _join([f"-Wl,-soname,{library.file_name}", *library.link_flags])}
     writer.build(
-        library.file_name, "link", [*objects, *map(str, library.links_to)], variables=flags
+        [library.file_name],
+        "link",
+        [*objects, *(escape(str(path)) for path in library.links_to)],
+        variables=flags,
     )
 
 

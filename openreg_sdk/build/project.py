@@ -36,7 +36,11 @@ class Project:
         build_libraries(self._libraries(torch, generated, work / "generated"), compiler, work)
 
         package = destination / self.package
-        for file in (work / DRIVER_LIBRARY, work / KERNEL_LIBRARY, *self.op_list.parent.glob("*.yaml")):
+        for file in (
+            work / DRIVER_LIBRARY,
+            work / KERNEL_LIBRARY,
+            *self.op_list.parent.glob("*.yaml"),
+        ):
             _install(file, package)
         Manifest(torch.release, device_name, self.op_list.name).write(package)
         if self.runtime:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torchgen
-from torchgen.gen import get_grouped_native_functions, parse_native_yaml
-from torchgen.model import NativeFunction, NativeFunctionsGroup
+from torchgen.gen import ParsedYaml, get_grouped_native_functions, parse_native_yaml
+from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,28 @@ class Overload:
 
 
 @functools.cache
+def _parsed() -> ParsedYaml:
+    folder = Path(torchgen.__file__).parent / "packaged/ATen/native"
+    return parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
+
+
+def with_kernel_for(key: DispatchKey) -> set[str]:
+    """Return the overloads that have a kernel of their own, or a structured one, for `key`."""
+    index = _parsed().backend_indices[key].index
+    structured = {name for name, kernel in index.items() if kernel.structured}
+    return {
+        name
+        for name, overload in overloads().items()
+        if overload.function.func.name in index
+        or overload.function.structured_delegate in structured
+    }
+
+
+@functools.cache
 def overloads() -> dict[str, Overload]:
     """Return every overload by name, as in "add.Tensor"."""
-    folder = Path(torchgen.__file__).parent / "packaged/ATen/native"
-    parsed = parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
     found: list[Overload] = []
-    for item in get_grouped_native_functions(parsed.native_functions):
+    for item in get_grouped_native_functions(_parsed().native_functions):
         if isinstance(item, NativeFunctionsGroup):
             found += Overload(item.out, item).forms()
         else:

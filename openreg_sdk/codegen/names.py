@@ -5,6 +5,12 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+#: In order of precedence.
+KINDS = ("runtime", "portable", "supported", "structured", "reference", "python", "autograd")
+
+#: The sections for layouts other than dense, and the prefix of their dispatch keys.
+LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}
+
 #: The overloads in csrc/include/openreg/runtime_kernels.h.
 RUNTIME_OPS = _words("""
     empty.memory_format empty_strided _efficientzerotensor resize_ set_

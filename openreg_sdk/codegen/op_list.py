@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from openreg_sdk.codegen import aten
-from openreg_sdk.codegen.names import CPP_KEYWORDS, RUNTIME_OPS, TORCH_DEVICE_TYPES
+from openreg_sdk.codegen.names import CPP_KEYWORDS, KINDS, LAYOUTS, RUNTIME_OPS, TORCH_DEVICE_TYPES
 from openreg_sdk.errors import did_you_mean
 from openreg_sdk.yaml_document import Document, is_empty, line_of
 from yaml import MappingNode, Node
 
-#: The sections for layouts other than dense, and the prefix of their dispatch keys.
-LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}
 _LAYOUT_KINDS = ("portable", "reference")
 
-KINDS = ("runtime", "portable", "supported", "structured", "reference", "python", "autograd")
 _LISTS = (*KINDS, "symint", "full_codegen")
 _FLAGS = ("use_out_as_primary", "device_guard")
 _NAMES = ("name", "backend", "cpp_namespace", "class_name")

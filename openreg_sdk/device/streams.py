@@ -31,11 +31,6 @@ class Stream(torch.Stream):
         """Return the least and the greatest priority."""
         return 0, -1
 
-    def record_event(self, event: torch.Event | None = None) -> torch.Event:
-        event = Event() if event is None else event
-        event.record(self)
-        return event
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, torch.Stream) and super().__eq__(other)
 
@@ -45,18 +40,21 @@ class Stream(torch.Stream):
     __hash__ = torch.Stream.__hash__
 
 
-class Event(torch.Event):
+class _EventType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == device_type()
+
+
+class Event(torch.Event, metaclass=_EventType):
     """A point in a stream, to wait for or to time."""
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> Self:
+    ) -> Any:
         if interprocess:
             raise NotImplementedError(f"{device_type()} events cannot be shared between processes.")
-        return super().__new__(cls, device_type(), enable_timing=enable_timing, blocking=blocking)
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
+        # A plain event, because torch.Event.elapsed_time refuses instances of a subclass.
+        return torch.Event(device_type(), enable_timing=enable_timing, blocking=blocking)
 
 
 def _with_id(stream: torch.Stream, stream_id: int) -> Stream:

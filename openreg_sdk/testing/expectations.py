@@ -1,14 +1,13 @@
-"""Expected failures: patterns of case names, each with a reason. docs/op-suite.md has the format."""
+"""Expected failures: patterns of case names, each with a reason. See docs/op-suite.md."""
 
 import fnmatch
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from yaml import Node
-
 from openreg_sdk.testing.results import Result, Status
 from openreg_sdk.yaml_document import Document, line_of
+from yaml import Node
 
 _KEYS = ("reason", "cases", "cause", "torch", "run")
 CAUSES = ("backend", "pytorch", "device type", "quantized", "version")

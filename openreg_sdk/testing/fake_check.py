@@ -15,11 +15,15 @@ class CompareWithFake(TorchDispatchMode):
         super().__init__()
         #: The first mismatch of each op.
         self.mismatches: dict[str, str] = {}
+        self.compared: set[str] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         predicted = _predict(func, args, kwargs or {})
         results = func(*args, **(kwargs or {}))
-        if predicted is not None and (actual := _layouts(results)) != predicted:
+        if predicted is None:
+            return results
+        self.compared.add(str(func))
+        if (actual := _layouts(results)) != predicted:
             message = f"{func} returns {actual}, but FakeTensor predicts {predicted}"
             self.mismatches.setdefault(str(func), message)
         return results

@@ -159,7 +159,7 @@ def check_aliasing(call: Call, device: str) -> None:
             (position, result is argument, str(result.stride()), result.storage_offset())
             for result in tensors(local.run())
             for position, argument in enumerate(arguments)
-            if is_dense(result) and torch._C._is_alias_of(result, argument)
+            if is_dense(result) and result.untyped_storage() is argument.untyped_storage()
         ]
 
     assert_matches_cpu(scenario, device)
@@ -174,7 +174,8 @@ def _channels_last(tensor: Tensor) -> Tensor:
 
 def fake_mismatches(call: Call, device: str) -> dict[str, str]:
     local = call.on(device)
-    with CompareWithFake() as mode:
+    mode = CompareWithFake()
+    with mode:
         gradients(local.run(), local.tensors())
     return mode.mismatches
 

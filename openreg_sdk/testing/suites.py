@@ -22,7 +22,7 @@ from openreg_sdk.testing.results import Case, Result, Status
 _MODEL_DTYPES = (torch.float32, torch.float64)
 
 # Random OpInfos fix the seed inside the call, which hides that they are random.
-op_infos.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+vars(op_infos)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
 
 
 def _name(dtype: torch.dtype) -> str:

@@ -1,7 +1,8 @@
-"""The pytest plugin behind `openreg upstream`: runs PyTorch's test files, unmodified, on a device."""
+"""The pytest plugin behind `openreg upstream`, which runs PyTorch's test files on a device."""
 
 import importlib
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import pytest
 
 from openreg_sdk.manifest import release_of
-from openreg_sdk.testing.expectations import Expectations, read_expectations
+from openreg_sdk.testing.expectations import CAUSES, Expectations, read_expectations
 from openreg_sdk.testing.results import Case, Result, Run, Status
 
 
@@ -59,19 +60,23 @@ class _Upstream:
     def _name(self, node_id: str) -> str:
         """Return a test's name without its device, as in "test_nn.py::TestNN::test_add_float32"."""
         file, *middle, test = node_id.rpartition("/")[2].split("::")
-        classes = [name.removesuffix("PRIVATEUSE1").removesuffix("CPU") for name in middle]
+        classes = [re.sub(f"(PRIVATEUSE1|{self.device_type.upper()})$", "", c) for c in middle]
         before, _, after = test.rpartition(f"_{self.device_type}")
         return "::".join([file, *classes, before + after if classes != middle else test])
 
-    def _is_selected(self, name: str, passed_before: set[str] | None) -> bool:
+    def _is_selected(self, name: str, only: set[str] | None) -> bool:
         draw = zlib.crc32(f"{self.options.seed} {name}".encode()) / 2**32
-        return draw < self.options.sample and (passed_before is None or name in passed_before)
+        return draw < self.options.sample and (only is None or name in only)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        on_device = [item for item in items if issubclass(item.cls or object, self.device_test_base)]
-        earlier = Run.load(self.options.not_passed_in) if self.options.not_passed_in else None
-        wanted = earlier and {str(r.case) for r in earlier.results if r.status != Status.PASSED}
+        on_device = [
+            item for item in items if issubclass(item.cls or object, self.device_test_base)
+        ]
+        wanted = None
+        if self.options.not_passed_in:
+            earlier = Run.load(self.options.not_passed_in).results
+            wanted = {str(result.case) for result in earlier if result.status != Status.PASSED}
         # A file with no device tests, such as test_accelerator.py, uses the device by itself.
         chosen = [i for i in on_device or items if self._is_selected(self._name(i.nodeid), wanted)]
         self.config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
@@ -102,11 +107,13 @@ def _outcome(report: pytest.TestReport) -> tuple[Status, str]:
     if report.passed:
         return Status.PASSED, ""
     if hasattr(report, "wasxfail"):
-        return Status.EXPECTED_FAILURE, report.wasxfail
+        if report.wasxfail.removeprefix("[NOTRUN] ").partition(":")[0] in CAUSES:
+            return Status.EXPECTED_FAILURE, report.wasxfail
+        return Status.NOT_COMPARED, "PyTorch expects it to fail."
     if isinstance(report.longrepr, tuple):
         return Status.NOT_COMPARED, report.longrepr[2]
     text = report.longreprtext
-    if text.startswith("[XPASS(strict)]"):
+    if "[XPASS(strict)]" in text:
         return Status.UNEXPECTED_PASS, text
     if "crashed while running" in text:
         return Status.CRASHED, text

@@ -53,7 +53,7 @@ class OPENREG_API Launch {
     if (tensor) collect(position, *tensor);
   }
   void collect(uint32_t, const std::optional<c10::Device>& device) {
-    if (device && device->type() == kDeviceType) device_ = device->index();
+    if (device && device->type() == kDeviceType) device_ = checked_device(device->index());
   }
   void collect(uint32_t position, const at::TensorList& tensors);
   void collect(uint32_t position, const at::ITensorListRef& tensors);
