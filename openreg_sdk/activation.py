@@ -1,13 +1,14 @@
 """Puts a built backend into PyTorch's one PrivateUse1 slot."""
 
 import atexit
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch.utils import backend_registration
 
-from openreg_sdk import fallback, kernels, settings
+from openreg_sdk import fallback, kernels, process_boundary, settings
 from openreg_sdk.errors import ActivationError
 from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest, release_of
 
@@ -41,6 +42,7 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     _C.activate(str(package_folder / KERNEL_LIBRARY))
     torch._register_device_module(name, device)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    process_boundary.install()
     atexit.register(_let_autograd_threads_finish, name)
 
 
@@ -72,7 +74,8 @@ def _let_autograd_threads_finish(name: str) -> None:
     module = torch.get_device_module(name)
     if not module.is_initialized():
         return
-    with torch.inference_mode(False), torch.enable_grad():
+    # Autograd refuses to run in some forked children, which then have no such threads either.
+    with torch.inference_mode(False), torch.enable_grad(), contextlib.suppress(RuntimeError):
         for index in range(module.device_count()):
             leaf = torch.empty(0, device=f"{name}:{index}", requires_grad=True)
             # Through a view, so that no kernel runs: that would wait for work in flight.

@@ -130,6 +130,8 @@ def test_a_storage_can_be_freed_and_regrown_under_its_views():
     view = x[10:]
     x.untyped_storage().resize_(0)
     assert torch.openreg.memory_allocated(DEVICE) == 0
+    with pytest.raises(RuntimeError, match="resized to 0 bytes"):
+        view.sum()
     x.untyped_storage().resize_(4000)
     x.fill_(2)
     assert view.sum() == 1980

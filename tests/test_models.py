@@ -91,6 +91,13 @@ def test_attention_uses_the_flash_kernel():
     assert torch.equal(got.cpu(), want)
 
 
+def test_a_traced_model_with_dynamic_shapes_matches_eager():
+    model = conv_net().to(D, memory_format=torch.channels_last)
+    traced = torch.compile(copy.deepcopy(model), backend="aot_eager", dynamic=True)
+    batch = torch.randn(5, 3, 8, 8, device=D)
+    assert_same(train(traced, batch), train(model, batch))
+
+
 def generates_the_cpus_tokens(model, prompt):
     options = {"max_new_tokens": 20, "do_sample": False, "pad_token_id": 0}
     want = model.generate(prompt, **options)

@@ -122,5 +122,5 @@ def test_openreg_lists_every_op_that_has_a_cpu_kernel(layout):
     rows = coverage.coverage_of(ROOT / "openreg", layout)
     missing = {row.name for row in rows if row.is_missing and "quantize" not in row.name}
     # These take only CPU tensors, or make a tensor that can exist only there.
-    cpu_only = {"_nested_compute_contiguous_strides_offsets", "from_file", "to_mkldnn"}
+    cpu_only = {"_nested_compute_contiguous_strides_offsets", "to_mkldnn"}
     assert missing == (cpu_only if layout == "dense" else set())

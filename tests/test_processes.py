@@ -44,12 +44,12 @@ def test_after_real_use_a_child_is_told_to_spawn_and_keeps_the_cpu():
     torch.conv2d(x, weight.to("openreg"))
     pinned = torch.ones(2).pin_memory()
     torch.openreg._sleep(300_000_000)
-    for work in (x.sum, x.cpu, lambda: torch.ones(1, device="openreg"), torch.openreg.synchronize):
+    for work in (x.sum, x.cpu, x.unbind, lambda: torch.ones(1, device="openreg"), torch.openreg.synchronize):
         in_child(work)
     in_child(lambda: torch.conv2d(torch.ones(8, 3, 32, 32), weight).max().item() + pinned[0].item())
     """
     *refusals, on_cpu = output_of(IN_CHILD + code).splitlines()
-    assert len(refusals) == 4 and all("'spawn'" in line for line in refusals)
+    assert len(refusals) == 5 and all("'spawn'" in line for line in refusals)
     assert on_cpu == "28.0"
 
 
@@ -64,6 +64,15 @@ def test_data_loader_workers_run_beside_the_device():
     print(total.item())
     """
     assert output_of(code) == "45.0"
+
+
+def test_a_worker_that_returns_a_device_tensor_raises_instead_of_hanging():
+    code = """
+    import torch, openreg
+    dataset = [torch.ones(2, device="openreg")]
+    list(torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=1))
+    """
+    assert "'spawn'" in last_error_line(code, timeout=120)
 
 
 @pytest.mark.parametrize("runs", [10, pytest.param(200, marks=pytest.mark.slow)])

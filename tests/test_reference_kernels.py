@@ -101,15 +101,47 @@ def test_histc_takes_integers_as_on_cuda():
     assert counts.dtype == torch.int32 and counts.tolist() == [1, 2, 0, 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated.*")
 def test_composites_that_read_memory_from_the_host():
     x = torch.randn(4, 8)
     for op in (
         lambda t: torch.choose_qparams_optimized(t.flatten(), 32, 10, 0.16, 4),
         lambda t: torch._rowwise_prune(t, t[:, 0] > 0, torch.int32),
         torch._saturate_weight_to_fp16,
+        lambda t: torch._grid_sampler_2d_cpu_fallback(
+            t[None, None], t.view(1, 4, 4, 2), 0, 0, True
+        ),
+        lambda t: torch._reshape_from_tensor(t, torch.tensor([2, 16], device=t.device)),
+        lambda t: torch.kaiser_window(5, device=t.device),
+        lambda t: torch.ops.aten.range.out_(0, 3, out=t.new_empty(0)),
         lambda t: torch._sobol_engine_initialize_state_(t.new_zeros(4, 30, dtype=torch.long), 4),
     ):
         assert_same(op(x.to(D)), op(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated.*")
+@pytest.mark.skipif(
+    "fbgemm" not in torch.backends.quantized.supported_engines, reason="torch has no FBGEMM here"
+)
+def test_fbgemm_keeps_its_packed_weights_on_the_host():
+    def both_precisions(x, weight):
+        quantized, offsets, scale, zero = torch.fbgemm_linear_quantize_weight(weight)
+        packed, bias = torch.fbgemm_pack_quantized_matrix(quantized), weight[:, 0].clone()
+        return (
+            torch.fbgemm_linear_int8_weight(x, quantized, packed, offsets, scale, zero, bias),
+            torch.fbgemm_linear_fp16_weight(x, torch.fbgemm_pack_gemm_matrix_fp16(weight), bias),
+        )
+
+    x, weight = torch.randn(2, 8), torch.randn(4, 8)
+    assert_same(both_precisions(x.to(D), weight.to(D)), both_precisions(x, weight))
+
+
+def test_from_file_copies_and_cannot_share(tmp_path):
+    (tmp_path / "data").write_bytes(bytes([1, 2, 3]))
+    options = {"size": 3, "dtype": torch.uint8, "device": D}
+    assert torch.from_file(str(tmp_path / "data"), **options).tolist() == [1, 2, 3]
+    with pytest.raises(RuntimeError, match="shared=False"):
+        torch.from_file(str(tmp_path / "data"), shared=True, **options)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])

@@ -37,11 +37,12 @@ portable:
     - view_as_real
     - view_as_complex
     - _nested_view_from_buffer
-  dropout and attention:
-    - native_dropout
+  others:
     - _fused_sdp_choice
+    - dequantize.self
+    - native_dropout
 
-# C++ in csrc/kernels, for ops whose CPU kernel returns other shapes or dtypes than CUDA's.
+# C++ in csrc/kernels, mostly for ops whose CPU kernel returns other shapes or dtypes than CUDA's.
 supported:
   normalization:
     - _batch_norm_with_update
@@ -55,6 +56,11 @@ supported:
   embeddings:
     - _embedding_bag
     - _embedding_bag_forward_only
+  host objects:
+    - fbgemm_pack_gemm_matrix_fp16
+    - fbgemm_pack_quantized_matrix
+    - fbgemm_pack_quantized_matrix.KN
+    - from_file
   others:
     - exponential_
     - histc
@@ -67,6 +73,10 @@ symint:
   - native_layer_norm
   - native_layer_norm_backward
   - nonzero_static
+
+# C++ in csrc/kernels, for composites that read an argument's memory from the host.
+autograd:
+  - _reshape_from_tensor
 
 # Python in openreg/kernels.
 python:
@@ -734,11 +744,15 @@ reference:
     - fill_.Scalar
     - fill_.Tensor
     - flip
+    - kaiser_window
+    - kaiser_window.beta
+    - kaiser_window.periodic
     - linspace.out
     - logspace.out
     - narrow_copy
     - narrow_copy.out
     - range.out
+    - range.out_
     - roll
     - _stack
     - _stack.out
@@ -989,6 +1003,8 @@ reference:
     - channel_shuffle
     - grid_sampler_2d
     - grid_sampler_2d_backward
+    - _grid_sampler_2d_cpu_fallback
+    - _grid_sampler_2d_cpu_fallback_backward
     - grid_sampler_3d
     - grid_sampler_3d_backward
     - native_channel_shuffle
@@ -1142,6 +1158,13 @@ reference:
     - fake_quantize_per_channel_affine_cachemask
     - fake_quantize_per_tensor_affine_cachemask
     - _fake_quantize_per_tensor_affine_cachemask_tensor_qparams
+    - fbgemm_linear_fp16_weight
+    - fbgemm_linear_fp16_weight.out
+    - fbgemm_linear_fp16_weight_fp32_activation
+    - fbgemm_linear_fp16_weight_fp32_activation.out
+    - fbgemm_linear_int8_weight
+    - fbgemm_linear_int8_weight_fp32_activation
+    - fbgemm_linear_quantize_weight
     - _fused_moving_avg_obs_fq_helper
     - _rowwise_prune
     - _saturate_weight_to_fp16
@@ -1157,6 +1180,7 @@ reference:
     - _test_optional_filled_intlist
     - _test_optional_floatlist
     - _test_optional_intlist
+    - _test_parallel_materialize
 
 sparse_coo:
   portable:

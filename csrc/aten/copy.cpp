@@ -6,6 +6,7 @@
 #include <openreg/runtime_kernels.h>
 
 #include "../runtime/allocator.h"
+#include "../runtime/thread_state.h"
 #include "host_copies.h"
 
 namespace openreg {
@@ -75,6 +76,7 @@ Tensor& RuntimeKernels::copy_(Tensor& self, const Tensor& src, bool non_blocking
   if (non_blocking && try_queue(launch, self, src)) return self;
   if (host_offset()) {
     HostViews views(launch);
+    launch.thread().lending = false;  // so that a full device can still be copied from
     at::native::copy_(const_cast<Tensor&>(views.view(self)), views.view(src));
   } else {
     copy_unmapped(launch, self, src);

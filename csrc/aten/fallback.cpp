@@ -48,13 +48,15 @@ void convolution_backward_fallback(const c10::OperatorHandle& stub, c10::Stack* 
 }
 
 // These make quantized tensors from dense ones, so the fallback would get them.
-constexpr const char* kQuantizers[] = {"aten::quantize_per_tensor",
-                                       "aten::quantize_per_tensor.tensor_qparams",
-                                       "aten::quantize_per_tensor.tensors",
-                                       "aten::quantize_per_tensor_dynamic",
-                                       "aten::quantize_per_channel",
-                                       "aten::_make_per_tensor_quantized_tensor",
-                                       "aten::_make_per_channel_quantized_tensor"};
+constexpr const char* kQuantizers[] = {
+    "aten::quantize_per_tensor",
+    "aten::quantize_per_tensor.tensor_qparams",
+    "aten::quantize_per_tensor.tensors",
+    "aten::quantize_per_tensor_dynamic",
+    "aten::quantize_per_channel",
+    "aten::_make_per_tensor_quantized_tensor",
+    "aten::_make_per_channel_quantized_tensor",
+};
 
 void refuse(const c10::OperatorHandle&, c10::Stack*) {
   refuse_quantized();

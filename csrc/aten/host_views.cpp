@@ -135,6 +135,8 @@ const at::Tensor& HostViews::view(const at::Tensor& tensor) {
     slot.impl->set_storage_keep_dtype(owner->storage);
   } else {
     auto* address = static_cast<char*>(const_cast<void*>(device_storage.data()));
+    TORCH_CHECK(address || source.numel() == 0, "A tensor of shape ", source.sizes(),
+                " has no memory, because its storage was resized to 0 bytes.");
     c10::StorageImpl& host = slot.host_storage();
     host.set_data_ptr_noswap({address ? address + host_offset_ : nullptr, c10::kCPU});
     host.unsafe_set_nbytes(device_storage.nbytes());

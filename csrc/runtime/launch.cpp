@@ -97,12 +97,14 @@ void Launch::refuse_devices(const Operand& first, const Operand& second) const {
   const c10::Device other = second.tensor->device();
   const std::string& second_name = arguments[second.position].name();
   // The wording is CUDA's, which test suites match.
-  const std::string remedy =
-      second_name == "indices" && op_.parameter(second.position).placement == Placement::Cpu
-          ? c10::str(
-                "The indices should be either on cpu or on the same device as the indexed tensor (",
-                one, ").")
-          : "Move one with .to().";
+  std::string remedy = "Move one with .to().";
+  if (second_name == "indices" && op_.parameter(second.position).placement == Placement::Cpu) {
+    remedy = c10::str(
+        "The indices should be either on cpu or on the same device as the indexed tensor (", one,
+        ").");
+  } else if (arguments[second.position].is_out()) {
+    remedy = c10::str("Expected out tensor to have device ", one, ", but got ", other, " instead.");
+  }
   TORCH_CHECK(false, "Expected all tensors to be on the same device, but found at least two ",
               "devices, ", one, " and ", other, "! In ", op_.name(), ", '",
               arguments[first.position].name(), "' is on ", one, " and '", second_name, "' is on ",

@@ -44,7 +44,8 @@ void* Memory::allocate(int device, size_t bytes) {
   if (start + length > base_ + span_) return nullptr;
 
   char* backing = start + span_;
-  if (mprotect(backing, length, PROT_READ | PROT_WRITE) != 0) return nullptr;
+  // Only `bytes`, so that a small allocation cannot take a whole huge page of the host's memory.
+  if (mprotect(backing, bytes, PROT_READ | PROT_WRITE) != 0) return nullptr;
   madvise(backing, length, MADV_HUGEPAGE);
   // As with a GPU, a forked child (a DataLoader's worker) neither sees nor pays for this memory.
   madvise(backing, length, MADV_DONTFORK);

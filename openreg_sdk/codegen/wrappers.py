@@ -48,8 +48,8 @@ class Wrapper:
     def _body(self) -> str:
         launch = f"const Launch launch({self._arguments(self._op(self.overload))});\n"
         if self.portable:
-            # Views and metadata queries have no guard on CUDA either.
-            guard = launch if self.overload.function.device_guard else ""
+            # Views and metadata queries need no launch. They only refuse a forked child.
+            guard = launch if self.overload.function.device_guard else "initialize();\n"
             keys = f"DispatchKeySet(DispatchKey::{self.layout}CPU)"
             return f"{guard}return {self._redispatch()}({self._arguments(keys)});\n"
         cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}

@@ -20,7 +20,8 @@ def memory_stats(device: Device = None) -> dict[str, Any]:
 
 
 def memory_stats_as_nested_dict(device: Device = None) -> dict[str, Any]:
-    return torch._C._accelerator_getDeviceStats(existing_index(device))
+    index = existing_index(device)
+    return torch._C._accelerator_getDeviceStats(index) if devices.is_initialized() else {}
 
 
 def memory_allocated(device: Device = None) -> int:

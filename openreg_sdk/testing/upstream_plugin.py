@@ -1,5 +1,6 @@
 """The pytest plugin behind `openreg upstream`, which runs PyTorch's test files on a device."""
 
+import copy
 import importlib
 import os
 import re
@@ -51,7 +52,9 @@ class _Upstream:
         from torch.testing._internal import common_device_type, common_utils
 
         self.device_test_base = common_device_type.DeviceTypeTestBase
-        common_device_type.PrivateUse1TestBase.bypass_device_restrictions = True
+        if not self.options.on_cpu:
+            common_device_type.PrivateUse1TestBase.bypass_device_restrictions = True
+            common_device_type.PrivateUse1TestBase.set_test_configs(op_overrides=_cpu_overrides())
         # PyTorch's own runner does this before it starts pytest.
         common_utils.SEED = common_utils.SEED or 1234
         if hasattr(config, "workerinput"):
@@ -59,10 +62,10 @@ class _Upstream:
 
     def _name(self, node_id: str) -> str:
         """Return a test's name without its device, as in "test_nn.py::TestNN::test_add_float32"."""
-        file, *middle, test = node_id.rpartition("/")[2].split("::")
+        file, *middle, test = node_id.split("::")
         classes = [re.sub(f"(PRIVATEUSE1|{self.device_type.upper()})$", "", c) for c in middle]
         before, _, after = test.rpartition(f"_{self.device_type}")
-        return "::".join([file, *classes, before + after if classes != middle else test])
+        return "::".join([Path(file).name, *classes, before + after if classes != middle else test])
 
     def _is_selected(self, name: str, only: set[str] | None) -> bool:
         draw = zlib.crc32(f"{self.options.seed} {name}".encode()) / 2**32
@@ -97,6 +100,19 @@ class _Upstream:
         if self.options.json and not hasattr(self.config, "workerinput"):
             run = Run(self.device_type, self.torch_version, list(self.results.values()))
             run.save(self.options.json)
+
+
+def _cpu_overrides() -> dict[str, list[Any]]:
+    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share."""
+    from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
+
+    overrides = {
+        op.full_name: [
+            copy.copy(d) for d in op.decorators if getattr(d, "device_type", "") == "cpu"
+        ]
+        for op in (*op_db, *python_ref_db)
+    }
+    return {name: decorators for name, decorators in overrides.items() if decorators}
 
 
 def _severity(result: Result) -> int:

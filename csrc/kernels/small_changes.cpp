@@ -1,5 +1,6 @@
-// Small differences between the CPU's kernels and CUDA's, one to an op.
+// Ops that each need one small change to ATen's CPU or composite kernel.
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_reshape_from_tensor_native.h>
 #include <ATen/ops/exponential_ops.h>
 #include <ATen/ops/histc_ops.h>
 #include <ATen/ops/max_unpool2d_ops.h>
@@ -13,14 +14,19 @@ namespace openreg::backend {
 
 using at::Tensor;
 
-// Never gives zero, which small values round to in float16.
+// The composite reads `shape` from the host.
+Tensor Kernels::_reshape_from_tensor(const Tensor& self, const Tensor& shape) {
+  return at::native::_reshape_from_tensor(self, shape.cpu());
+}
+
+// CUDA's never gives zero, which small values round to in float16.
 Tensor& Kernels::exponential_(Tensor& self, double rate, std::optional<at::Generator> generator) {
   reference<at::_ops::exponential_>(self, rate, std::move(generator));
   if (self.scalar_type() != at::kHalf) return self;
   return self.clamp_min_(std::numeric_limits<at::Half>::denorm_min());
 }
 
-// Takes integers.
+// CUDA's takes integers.
 Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
                       const at::Scalar& max) {
   if (!at::isIntegralType(self.scalar_type(), /*includeBool=*/false)) {
@@ -29,18 +35,18 @@ Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
   return histc(self.to(at::kDouble), bins, min, max).to(self.dtype());
 }
 
-// Is never channels-last.
+// CUDA's is never channels-last.
 Tensor Kernels::pixel_shuffle(const Tensor& self, int64_t factor) {
   return reference<at::_ops::pixel_shuffle>(self, factor).contiguous();
 }
 
-// Is never channels-last.
+// CUDA's is never channels-last.
 Tensor Kernels::max_unpool2d_symint(const Tensor& self, const Tensor& indices,
                                     c10::SymIntArrayRef size) {
   return reference<at::_ops::max_unpool2d>(self, indices, size).contiguous();
 }
 
-// Is column-major.
+// CUDA's is column-major.
 Tensor Kernels::nonzero_static_symint(const Tensor& self, c10::SymInt size, int64_t fill_value) {
   const Tensor rows = reference<at::_ops::nonzero_static>(self, size, fill_value);
   return rows.new_empty_strided(rows.sizes(), {1, rows.size(0)}).copy_(rows);
