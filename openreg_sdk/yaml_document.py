@@ -28,11 +28,11 @@ class Document:
         except OSError as error:
             raise UsageError(f"{self.path}: Cannot read the file: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:
-            raise self.error(
-                error.problem_mark.line + 1 if error.problem_mark else 1,
-                f"This is not valid YAML: {error.problem}. Indent with spaces, and start each item "
-                "with '- '.",
-            ) from None
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            remedy = "Indent with spaces, and start each item with '- '."
+            if "\N{NO-BREAK SPACE}".encode() in content:
+                remedy = "The file has no-break spaces: replace them with plain ones."
+            raise self.error(line, f"This is not valid YAML: {error.problem}. {remedy}") from None
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise self.error(

@@ -36,6 +36,7 @@ def read(tmp_path, monkeypatch):
         ("reference: abs", 3, "Expected a list"),
         ("reference:\n-\n- abs", 4, "Expected the name of an op"),
         ("reference:\n\t- abs", 4, "not valid YAML"),
+        ("name:\xa0acme\nreference: []", 4, "no-break spaces"),
         ("reference: [view]", 3, "List it under 'portable'"),
         ("reference:\n- abs: newest", 4, "as in torch>=2.14"),
         ("runtime: [abs]", 3, "The runtime has no kernel for 'abs'"),

@@ -784,6 +784,13 @@ reference:
     - normal.float_Tensor
     - normal.float_Tensor_out
     - normal_
+    - _philox_key_fold_in: torch>=2.14
+    - _philox_key_fold_in.Tensor: torch>=2.14
+    - _philox_key_split: torch>=2.14
+    - _philox_normal_: torch>=2.14
+    - _philox_randint_: torch>=2.15
+    - _philox_uniform_: torch>=2.14
+    - _philox_uniform_.Tensor: torch>=2.16
     - poisson
     - random_
     - random_.from
@@ -832,8 +839,8 @@ reference:
   linear algebra:
     - _cdist_backward
     - _cdist_forward
-    - cholesky
-    - cholesky.out
+    - cholesky: torch<2.14
+    - cholesky.out: torch<2.14
     - cholesky_inverse
     - cholesky_inverse.out
     - _cholesky_solve_helper
@@ -869,6 +876,9 @@ reference:
     - linalg_lu_solve
     - linalg_lu_solve.out
     - linalg_matrix_exp
+    - linalg_matrix_sqrth: torch>=2.14
+    - linalg_polar: torch>=2.14
+    - linalg_polar.out: torch>=2.14
     - linalg_qr
     - linalg_qr.out
     - _linalg_slogdet
@@ -1025,6 +1035,8 @@ reference:
     - _upsample_bilinear2d_aa_backward.grad_input
     - upsample_bilinear2d_backward
     - upsample_bilinear2d_backward.grad_input
+    - _upsample_inter_area2d: torch>=2.16
+    - _upsample_inter_area2d.out: torch>=2.16
     - _upsample_lanczos2d_aa
     - _upsample_lanczos2d_aa.out
     - _upsample_lanczos2d_aa_backward
@@ -1329,6 +1341,7 @@ sparse_coo:
       - threshold_backward
       - threshold_backward.grad_input
     reductions and scans:
+      - linalg_vector_norm: torch>=2.14
       - any
       - norm.ScalarOpt_dim
       - norm.ScalarOpt_dim_dtype

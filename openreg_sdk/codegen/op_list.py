@@ -104,6 +104,7 @@ def _read_name(ops: OpList, key: str, line: int, text: str) -> None:
         parts = text.split("::") if key == "cpp_namespace" else [text]
         if not all(part.isascii() and part.isidentifier() for part in parts):
             suggestion = re.sub(r"\W+|^(?=\d)", "_", text, flags=re.ASCII)
+            suggestion = suggestion if suggestion.strip("_") else "my_backend"
         elif CPP_KEYWORDS.intersection(parts):
             suggestion = "::".join(f"my_{part}" if part in CPP_KEYWORDS else part for part in parts)
         else:

@@ -1,6 +1,5 @@
 """The pytest plugin behind `openreg upstream`, which runs PyTorch's test files on a device."""
 
-import copy
 import importlib
 import os
 import re
@@ -53,8 +52,9 @@ class _Upstream:
 
         self.device_test_base = common_device_type.DeviceTypeTestBase
         if not self.options.on_cpu:
-            common_device_type.PrivateUse1TestBase.bypass_device_restrictions = True
-            common_device_type.PrivateUse1TestBase.set_test_configs(op_overrides=_cpu_overrides())
+            from openreg_sdk.testing.upstream_setup import admit_device
+
+            admit_device(self.device_type)
         # PyTorch's own runner does this before it starts pytest.
         common_utils.SEED = common_utils.SEED or 1234
         if hasattr(config, "workerinput"):
@@ -100,19 +100,6 @@ class _Upstream:
         if self.options.json and not hasattr(self.config, "workerinput"):
             run = Run(self.device_type, self.torch_version, list(self.results.values()))
             run.save(self.options.json)
-
-
-def _cpu_overrides() -> dict[str, list[Any]]:
-    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share."""
-    from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
-
-    overrides = {
-        op.full_name: [
-            copy.copy(d) for d in op.decorators if getattr(d, "device_type", "") == "cpu"
-        ]
-        for op in (*op_db, *python_ref_db)
-    }
-    return {name: decorators for name, decorators in overrides.items() if decorators}
 
 
 def _severity(result: Result) -> int:

@@ -1,0 +1,41 @@
+"""Tells PyTorch's test framework what it cannot know about an out-of-tree device."""
+
+import copy
+from typing import Any
+
+import torch
+from torch.testing._internal import common_device_type
+from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
+from torch.testing._internal.common_optimizers import optim_db
+
+
+def admit_device(device_type: str) -> None:
+    base = common_device_type.PrivateUse1TestBase
+    base.bypass_device_restrictions = True
+    base.set_test_configs(op_overrides=_cpu_overrides())
+
+    for optimizer in optim_db:
+        if "cpu" in optimizer.supports_fused_on:
+            # Some tests look for the device's type here, and some for the device.
+            optimizer.supports_fused_on += (device_type, f"{device_type}:0")
+
+    # Without this, large tests are skipped for an unknown device, or not guarded at all.
+    on_host = common_device_type._has_sufficient_memory
+
+    def has_sufficient_memory(device: str, size: int) -> bool:
+        if torch.device(device).type == "cpu":
+            return bool(on_host(device, size))
+        torch.accelerator.empty_cache()
+        return torch.accelerator.get_memory_info()[0] >= size
+
+    vars(common_device_type)["_has_sufficient_memory"] = has_sufficient_memory
+
+
+def _cpu_overrides() -> dict[str, list[Any]]:
+    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share."""
+    overrides: dict[str, list[Any]] = {}
+    for op in (*op_db, *python_ref_db):
+        for decorator in op.decorators:
+            if getattr(decorator, "device_type", None) == "cpu":
+                overrides.setdefault(op.full_name, []).append(copy.copy(decorator))
+    return overrides
