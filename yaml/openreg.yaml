@@ -165,6 +165,7 @@ reference:
     - clamp_min_.Tensor
     - complex.out
     - conj_physical.out
+    - conj_physical_
     - copysign.Tensor
     - copysign.out
     - copysign_.Tensor

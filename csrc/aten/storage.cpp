@@ -1,4 +1,5 @@
 // Making, resizing and rebinding tensors. None of these touches a tensor's elements.
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/TensorFactories.h>

@@ -23,7 +23,7 @@ Tensor Kernels::fbgemm_pack_quantized_matrix(const Tensor& weight, int64_t k, in
   return at::fbgemm_pack_quantized_matrix(weight.cpu(), k, n);
 }
 
-Tensor Kernels::from_file(c10::string_view filename, std::optional<bool> shared,
+Tensor Kernels::from_file(std::string_view filename, std::optional<bool> shared,
                           std::optional<int64_t> size, std::optional<at::ScalarType> dtype,
                           std::optional<at::Layout> layout, std::optional<at::Device> device,
                           std::optional<bool> pin_memory) {

@@ -5,6 +5,7 @@ import fnmatch
 import importlib
 import os
 import shlex
+import sys
 from pathlib import Path
 
 from openreg_sdk.commands import backend
@@ -72,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         if result.status.fails_run:
             tqdm.write(f"{result.status.upper()}: {result.case}\n{result.message}")
             tqdm.write(f"To reproduce: {_command_for(result.case, arguments)}\n")
+            sys.stdout.flush()
 
     whole = Run(device_type, str(torch.__version__), sorted(results, key=lambda r: r.case))
     for kind, path in outputs.items():

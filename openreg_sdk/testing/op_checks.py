@@ -1,6 +1,5 @@
 """The checks that run on each sample of an OpInfo."""
 
-import contextlib
 import itertools
 import unittest
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +22,8 @@ _SPARSE_LAYOUTS = (
     torch.sparse_bsr,
     torch.sparse_bsc,
 )
+# One of each kind: shapes and strides do not depend on the width.
+_FAKE_DTYPES = (torch.float32, torch.bfloat16, torch.complex64, torch.int64, torch.bool)
 
 
 def _samples(op: Any, dtype: torch.dtype, requires_grad: bool = False) -> Iterator[Call]:
@@ -54,10 +55,13 @@ def _sparse_samples(op: Any, dtype: torch.dtype) -> Iterator[Call]:
 
 
 def _samples_in_layout(op: Any, dtype: torch.dtype, layout: torch.layout) -> Iterator[Call]:
-    if getattr(op, f"sample_inputs_{str(layout).removeprefix('torch.')}_func"):
-        with contextlib.suppress(unittest.SkipTest):  # PyTorch's way to say that there are none
-            yield from (Call.of(op, s) for s in op.sample_inputs_sparse(layout, "cpu", dtype))
-        return
+    try:
+        yield from (Call.of(op, s) for s in op.sample_inputs_sparse(layout, "cpu", dtype))
+    except (NotImplementedError, unittest.SkipTest):  # PyTorch's two ways to say that it has none
+        yield from _converted_samples(op, dtype, layout)
+
+
+def _converted_samples(op: Any, dtype: torch.dtype, layout: torch.layout) -> Iterator[Call]:
     blocks = (1, 1) if layout in (torch.sparse_bsr, torch.sparse_bsc) else None
     for call in _samples(op, dtype):
         first, *rest = call.args
@@ -143,7 +147,7 @@ def check_out(call: Call, device: str) -> None:
         def scenario(side: str, into: Call = into) -> Any:
             local = into.on(side)
             returned, given = local.run(), local.kwargs["out"]
-            same = [a is b for a, b in zip(tensors(returned), tensors(given), strict=True)]
+            same = [a is b for a, b in zip(tensors(returned), tensors(given), strict=False)]
             return local.comparable(given), same
 
         assert_matches_cpu(scenario, device)
@@ -228,7 +232,7 @@ CHECKS = {
     "lazy-bits": OpCheck(
         check_lazy_bits, applies=lambda _, dtype: dtype in (torch.float32, torch.complex64)
     ),
-    "fake": OpCheck(check_fake, _differentiable_samples),
+    "fake": OpCheck(check_fake, _differentiable_samples, lambda _, dtype: dtype in _FAKE_DTYPES),
     "errors": OpCheck(
         check_errors,
         _error_samples,

@@ -105,7 +105,8 @@ def _assert_same_distributions(scenario: Scenario, device: str) -> None:
 def _draw(scenario: Scenario, device: str) -> list[Tensor]:
     """Return, for each tensor result, its sorted elements from many runs."""
     runs = [
-        [t.detach().cpu().flatten() for t in tensors(scenario(device))] for _ in range(_REPEATS)
+        [t.detach().cpu().to_dense().flatten() for t in tensors(scenario(device))]
+        for _ in range(_REPEATS)
     ]
     pooled = [torch.cat(result) for result in zip(*runs, strict=True)]
     real = [torch.view_as_real(t).flatten() if t.is_complex() else t for t in pooled]
