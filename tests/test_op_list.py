@@ -39,6 +39,7 @@ def read(tmp_path, monkeypatch):
         ("name:\xa0acme\nreference: []", 4, "no-break spaces"),
         ("reference: [view]", 3, "List it under 'portable'"),
         ("reference:\n- abs: newest", 4, "as in torch>=2.14"),
+        ("portable: [add.Tensor]", 3, "no CPU kernel to reuse"),
         ("runtime: [abs]", 3, "The runtime has no kernel for 'abs'"),
         ("structured: [add.Tensor]", 3, "Did you mean 'add.out'?"),
         ("structured: [abs.out]", 3, "not a structured op"),

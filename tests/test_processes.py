@@ -44,7 +44,8 @@ def test_after_real_use_a_child_is_told_to_spawn_and_keeps_the_cpu():
     torch.conv2d(x, weight.to("openreg"))
     pinned = torch.ones(2).pin_memory()
     torch.openreg._sleep(300_000_000)
-    for work in (x.sum, x.cpu, x.unbind, lambda: torch.ones(1, device="openreg"), torch.openreg.synchronize):
+    create = lambda: torch.ones(1, device="openreg")
+    for work in (x.sum, x.cpu, x.unbind, create, torch.openreg.synchronize):
         in_child(work)
     in_child(lambda: torch.conv2d(torch.ones(8, 3, 32, 32), weight).max().item() + pinned[0].item())
     """

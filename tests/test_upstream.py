@@ -7,7 +7,9 @@ from tests.helpers import cli
 
 TEST_FILE = """
 import torch
-from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests, onlyCUDA
+from torch.testing._internal.common_device_type import (
+    dtypes, instantiate_device_type_tests, onlyCUDA
+)
 from torch.testing._internal.common_utils import TestCase
 
 class TestHost(TestCase):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torchgen
 from torchgen.gen import ParsedYaml, get_grouped_native_functions, parse_native_yaml
-from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
+from torchgen.model import BackendIndex, DispatchKey, NativeFunction, NativeFunctionsGroup
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,15 @@ def _parsed() -> ParsedYaml:
     return parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
 
 
-def with_kernel_for(key: DispatchKey) -> set[str]:
-    """Return the overloads that have a kernel of their own, or a structured one, for `key`."""
-    index = _parsed().backend_indices[key].index
+def cpu_index(layout: str) -> BackendIndex:
+    """Return the CPU's kernels for a layout, given the prefix of its dispatch keys."""
+    index: BackendIndex = _parsed().backend_indices[DispatchKey.parse(f"{layout}CPU")]
+    return index
+
+
+def with_cpu_kernel(layout: str) -> set[str]:
+    """Return the overloads that have a kernel of their own, or a structured one, on the CPU."""
+    index = cpu_index(layout).index
     structured = {name for name, kernel in index.items() if kernel.structured}
     return {
         name

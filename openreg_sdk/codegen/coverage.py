@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchgen.model import DispatchKey
-
 from openreg_sdk.codegen import aten
 from openreg_sdk.codegen.names import KINDS, LAYOUTS
 from openreg_sdk.codegen.op_list import OpList, read_op_list
@@ -33,7 +31,7 @@ def coverage_of(package_folder: Path, layout: str) -> list[Coverage]:
     if prefix:
         ops = ops.layouts.get(prefix) or OpList(ops.document, ops.torch_release, ops.device_name)
     served = {kind: ops.served(kind) for kind in KINDS}
-    on_cpu = aten.with_kernel_for(DispatchKey.parse(f"{prefix}CPU"))
+    on_cpu = aten.with_cpu_kernel(prefix)
 
     rows = []
     for name, overload in aten.overloads().items():

@@ -101,7 +101,7 @@ def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
     ]
 
     headers = ["<openreg/boxed.h>", "<openreg/reference.h>", *map(_meta_header, python_outs)]
-    headers += [f"<ATen/ops/{w.overload.function.root_name}_ops.h>" for w in wrappers]
+    headers += [wrapper.header() for wrapper in wrappers]
     body = ["using namespace ::openreg;", "using ::openreg::Op;\n"]
     if cpp:
         headers += [f'"{DECLARATIONS}"', *_STOCK_HEADERS]

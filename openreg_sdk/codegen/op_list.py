@@ -66,7 +66,7 @@ def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:
             # As in gen_backend_stubs, full_codegen extends supported.
             _read_list(ops, "supported" if key == "full_codegen" else key, value)
         elif key in LAYOUTS:
-            ops.layouts[LAYOUTS[key]] = _read_layout(ops, value)
+            ops.layouts[LAYOUTS[key]] = _read_layout(ops, LAYOUTS[key], value)
         elif key in _FLAGS:
             setattr(ops, key, document.flag(value))
         elif key in _NAMES:
@@ -82,12 +82,12 @@ def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:
     return ops
 
 
-def _read_layout(dense: OpList, value: Node) -> OpList:
+def _read_layout(dense: OpList, layout: str, value: Node) -> OpList:
     ops = OpList(dense.document, dense.torch_release, dense.device_name)
     for key, line, items in [] if is_empty(value) else ops.document.pairs(value):
         if key not in _LAYOUT_KINDS:
             raise ops.document.unknown_key(line, key, _LAYOUT_KINDS)
-        _read_list(ops, key, items, is_dense=False)
+        _read_list(ops, key, items, layout)
     _check_kinds_combine(ops)
     return ops
 
@@ -127,7 +127,7 @@ def _check_device_name(ops: OpList, line: int) -> None:
         raise ops.document.error(line, f"PyTorch has its own '{name}'. Set 'name' to another word.")
 
 
-def _read_list(ops: OpList, key: str, value: Node, is_dense: bool = True) -> None:
+def _read_list(ops: OpList, key: str, value: Node, layout: str = "") -> None:
     document, lines = ops.document, ops.lines[key]
     by_family = isinstance(value, MappingNode)
     for family in [node for _, _, node in document.pairs(value)] if by_family else [value]:
@@ -139,7 +139,7 @@ def _read_list(ops: OpList, key: str, value: Node, is_dense: bool = True) -> Non
                 raise document.error(
                     line, f"'{name}' is already under '{key}', on line {lines[name]}. Remove one."
                 )
-            if problem := _problem_with(name, key, is_dense):
+            if problem := _problem_with(name, key, layout):
                 raise document.error(line, problem)
             lines[name] = line
 
@@ -152,7 +152,7 @@ def _name_in_this_torch(ops: OpList, item: Node) -> str | None:
     return name if ops.document.holds_for(releases, ops.torch_release) else None
 
 
-def _problem_with(name: str, key: str, is_dense: bool) -> str | None:
+def _problem_with(name: str, key: str, layout: str) -> str | None:
     overload = aten.overloads().get(name)
     if overload is None:
         bare = name.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
@@ -165,6 +165,10 @@ def _problem_with(name: str, key: str, is_dense: bool) -> str | None:
         return f"'{name}' cannot have a backend kernel, because autograd implements it. Remove it."
     if key == "runtime" and name not in RUNTIME_OPS:
         return f"The runtime has no kernel for '{name}'. List it under another kind."
+    if key == "portable":
+        kernel = aten.cpu_index(layout).get_kernel(overload.function)
+        if kernel is None or kernel.structured:
+            return f"ATen has no {layout}CPU kernel to reuse for '{name}'. Choose another kind."
     if key == "symint" and not overload.function.func.has_symint():
         return f"'{name}' has no SymInt argument. Remove it from 'symint'."
     if key == "structured" and not overload.is_structured_out:
@@ -172,7 +176,7 @@ def _problem_with(name: str, key: str, is_dense: bool) -> str | None:
             out = overload.group.out.func.name
             return f"A structured kernel is listed by its out= form. Did you mean '{out}'?"
         return f"'{name}' is not a structured op. List it under 'supported'."
-    if key == "reference" and is_dense and (name in RUNTIME_OPS or overload.function.is_view_op):
+    if key == "reference" and not layout and (name in RUNTIME_OPS or overload.function.is_view_op):
         kind = "runtime" if name in RUNTIME_OPS else "portable"
         return f"'{name}' cannot run as a reference kernel. List it under '{kind}'."
     return None

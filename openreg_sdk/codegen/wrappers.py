@@ -30,6 +30,10 @@ class Wrapper:
     def uses_stock_wrapper(self) -> bool:
         return self.supported or self.structured or self.structured_python
 
+    def header(self) -> str:
+        part = "native" if self.portable else "ops"
+        return f"<ATen/ops/{self.overload.function.root_name}_{part}.h>"
+
     def descriptor(self) -> str:
         function = self.overload.function
         name = function.func.name
@@ -50,8 +54,7 @@ class Wrapper:
         if self.portable:
             # Views and metadata queries need no launch. They only refuse a forked child.
             guard = launch if self.overload.function.device_guard else "initialize();\n"
-            keys = f"DispatchKeySet(DispatchKey::{self.layout}CPU)"
-            return f"{guard}return {self._redispatch()}({self._arguments(keys)});\n"
+            return f"{guard}{self._call_aten()}\n"
         cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}
         cases["default"] = self._boxed("run_fallback")
         switch = "".join(
@@ -72,9 +75,6 @@ class Wrapper:
     def _op(self, overload: Overload) -> str:
         return f"op{self.layout}_{overload.cpp_name}"
 
-    def _redispatch(self) -> str:
-        return f"at::_ops::{self.overload.cpp_name}::redispatch"
-
     def _arguments(self, *leading: str) -> str:
         schema_order = self.overload.function.func.arguments.flat_all
         return ", ".join([*leading, *(argument.name for argument in schema_order)])
@@ -88,7 +88,7 @@ class Wrapper:
         if self.structured:
             cases["Cpp"] = self._call_structured("cpp")
         if self.reference:
-            redispatch = f"&{self._redispatch()}"
+            redispatch = f"&at::_ops::{self.overload.cpp_name}::redispatch"
             cases["Reference"] = self._return(
                 f"run_reference({self._arguments('launch', redispatch)})"
             )
@@ -103,14 +103,22 @@ class Wrapper:
             )
         return cases
 
+    def _call_aten(self) -> str:
+        function, index = self.overload.function, aten.cpu_index(self.layout)
+        metadata = index.index[function.func.name]
+        callee = NativeSignature(function.func, metadata.supports_symint())
+        return self._call(metadata.cpp_namespace, callee, metadata.kernel)
+
     def _call_structured(self, namespace: str) -> str:
         prefix = f"wrapper_{stock.STRUCTURED_STAND_IN}_"
         return self._call(namespace, NativeSignature(self.overload.function.func, False, prefix))
 
-    def _call(self, namespace: str, callee: DispatcherSignature | NativeSignature) -> str:
+    def _call(
+        self, namespace: str, callee: DispatcherSignature | NativeSignature, name: str = ""
+    ) -> str:
         with native_function_manager(self.overload.function):
             arguments = translate(self.signature().arguments(), callee.arguments())
-            return f"return {namespace}::{callee.name()}({', '.join(a.expr for a in arguments)});"
+            return f"return {namespace}::{name or callee.name()}({', '.join(a.expr for a in arguments)});"
 
     def _boxed(self, run: str) -> str:
         with native_function_manager(self.overload.function):
