@@ -31,7 +31,7 @@ class Setting(Generic[T]):
 
     def parse(self, text: str) -> T:
         try:
-            return self.convert(text.lower())
+            return self.convert(str(text).lower())
         except (ValueError, KeyError):
             message = f"{self.name} cannot be {text!r}: use {self.valid_values}."
             raise SettingError(message) from None

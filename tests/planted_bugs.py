@@ -57,7 +57,7 @@ def accepts_any_device(x, y):
 @plant("cumsum")
 def unlike_fake(x, dim, dtype=None):
     result = x.cpu().cumsum(dim, dtype=dtype)
-    return result.t().contiguous().t().to(x.device) if x.dim() == 2 else result.to(x.device)
+    return (result.mT.contiguous().mT if x.dim() > 1 else result).to(x.device)
 
 
 @plant("sin.out")

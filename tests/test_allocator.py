@@ -130,11 +130,24 @@ def test_a_storage_can_be_freed_and_regrown_under_its_views():
     view = x[10:]
     x.untyped_storage().resize_(0)
     assert torch.openreg.memory_allocated(DEVICE) == 0
-    with pytest.raises(RuntimeError, match="resized to 0 bytes"):
-        view.sum()
     x.untyped_storage().resize_(4000)
     x.fill_(2)
     assert view.sum() == 1980
+
+
+@pytest.mark.parametrize("size", [0, 512])
+def test_a_shrunken_storage_is_refused_and_not_overrun(size):
+    x, pinned = torch.ones(32, 32, device=DEVICE), torch.ones(32, 32).pin_memory()
+    transposed = x.t()
+    x.untyped_storage().resize_(size)
+    for use in (
+        x.zero_,
+        transposed.sum,
+        lambda: x.copy_(pinned, non_blocking=True),
+        lambda: pinned.copy_(x, non_blocking=True),
+    ):
+        with pytest.raises(RuntimeError, match=f"resized to {size} bytes"):
+            use()
 
 
 def test_a_small_device_can_be_filled_to_the_byte():

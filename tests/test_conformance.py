@@ -70,7 +70,7 @@ def test_an_expected_failure_that_passes_is_reported(tmp_path):
     ("text", "message"),
     [
         ("- cases: [a]", ":1: This entry has no 'reason'"),
-        ("- reason: r\n  case: [a]", ":2: Unknown key 'case'. Did you mean 'cases'"),
+        ("- reason: r\n  casses: [a]", ":2: Unknown key 'casses'. Did you mean 'cases'"),
         ("- reason: r\n  cases: [a]\n  cause: fate", ":3: Use one of"),
         ("reason: r", ":1: Expected a list"),
     ],

@@ -47,6 +47,11 @@ def test_a_missing_device_is_refused_everywhere(use):
     assert device.current_device() == 0
 
 
+def test_an_index_beyond_8_bits_does_not_wrap_around():
+    with pytest.raises(RuntimeError, match="openreg:256 does not exist"):
+        device.set_device(256)
+
+
 def test_another_device_type_is_refused():
     with pytest.raises(ValueError, match="Expected a device of type openreg"):
         device.set_device("cpu")

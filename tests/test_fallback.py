@@ -47,6 +47,37 @@ def test_writes_come_back_through_overlapping_views(allow):
     assert x.tolist() == [[0, 2, 0], [2, 4, 2]]
 
 
+def test_tensors_in_nested_containers(allow):
+    def shuffle(_, rows, pair, named):
+        rows[0][0].add_(pair[0] + named["x"])
+        return {"sum": pair[0] + pair[1]}
+
+    arguments = "Tensor x, Tensor(a!)[][] rows, (Tensor, Tensor) pair, Dict(str, Tensor) named"
+    library.define(f"shuffle({arguments}) -> Dict(str, Tensor)")
+    library.impl("shuffle", shuffle, "CPU")
+    target, one = torch.zeros(1, device=D), torch.ones(1, device=D)
+    result = torch.ops.third_party.shuffle(one, [[target]], (one, one), {"x": one})
+    assert target.item() == 2 and result["sum"].device == one.device and result["sum"].item() == 2
+
+
+def test_results_that_share_memory_still_do(allow):
+    library.define("twice(Tensor x) -> (Tensor, Tensor)")
+    library.impl("twice", lambda x: (y := x + 1, y[1:]), "CPU")
+    whole, tail = torch.ops.third_party.twice(torch.zeros(2, device=D))
+    tail.zero_()
+    assert whole.tolist() == [1, 0]
+
+
+def test_a_kernel_may_use_autograd_inside(allow):
+    def slope(x):
+        leaf = x.detach().requires_grad_()
+        return torch.autograd.grad(leaf.square().sum(), leaf)[0]
+
+    library.define("slope(Tensor x) -> Tensor")
+    library.impl("slope", slope, "CPU")
+    assert torch.ops.third_party.slope(torch.ones(1, device=D)).item() == 2
+
+
 def test_a_view_result_stays_a_view(allow):
     x = torch.zeros(3, device=D)
     torch.ops.third_party.tail(x).fill_(1)

@@ -58,6 +58,12 @@ def test_in_place_ops_views_and_gradients(layout, either_path):
     assert_same(work(D), work("cpu"))
 
 
+def test_a_module_with_a_sparse_parameter_can_move():
+    [weight] = nn.ParameterList([nn.Parameter(DENSE.to_sparse())]).to(D)
+    assert weight.device.type == D and weight.requires_grad
+    assert_same(weight.to_dense(), DENSE)
+
+
 @pytest.mark.parametrize("table", [nn.Embedding, nn.EmbeddingBag])
 def test_sparse_embeddings_train_with_sparse_adam(table):
     def train(model, device):

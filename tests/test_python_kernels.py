@@ -92,6 +92,8 @@ def test_out_dtype_keeps_the_bits_that_16_would_lose(dtype):
     assert torch.addmm(ones, a[0], b[0], torch.float32, beta=3, alpha=2, out=out) is out
     assert_same(out, 3 + 2 * want[0])
     assert_same(torch.baddbmm(ones, a, b, torch.float32), 1 + want)
+    with torch.autocast(D):
+        assert_same(torch.bmm(a, b, torch.float32), want)
     with pytest.raises(RuntimeError, match="out_dtype must be"):
         torch.mm(a[0], b[0], torch.float64)
 

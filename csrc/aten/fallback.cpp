@@ -14,6 +14,17 @@ namespace {
 c10::IValue map_tensors(const c10::IValue& value,
                         c10::function_ref<at::Tensor(const at::Tensor&)> convert) {
   if (value.isTensor()) return convert(value.toTensor());
+  if (value.isTuple()) {
+    std::vector<c10::IValue> items;
+    for (const c10::IValue& item : value.toTupleRef().elements())
+      items.push_back(map_tensors(item, convert));
+    return c10::ivalue::Tuple::create(std::move(items));
+  }
+  if (value.isGenericDict()) {
+    c10::impl::GenericDict dict = value.toGenericDict().copy();
+    for (const auto& entry : dict) entry.setValue(map_tensors(entry.value(), convert));
+    return dict;
+  }
   if (!value.isList()) return value;
   c10::impl::GenericList list(value.toList().elementType());
   for (const c10::IValue& item : value.toListRef()) list.push_back(map_tensors(item, convert));
@@ -97,11 +108,10 @@ void run_fallback(const Launch& launch, c10::Stack& stack) {
   op.redispatchBoxed(launch.op().cpu_keys(), &host);
   copies.write_back();
 
-  for (c10::IValue& result : host) {
-    result = map_tensors(result, [&](const at::Tensor& t) { return copies.adopt(t); });
-  }
   torch::jit::drop(stack, arguments.size());
-  stack.insert(stack.end(), host.begin(), host.end());
+  for (const c10::IValue& result : host) {
+    stack.push_back(map_tensors(result, [&](const at::Tensor& t) { return copies.adopt(t); }));
+  }
 }
 
 void register_fallback() {

@@ -8,7 +8,8 @@
 
 namespace openreg {
 
-HostCopies::HostCopies(const Launch& launch) : launch_(launch), plain_cpu_dispatch_(kWrapperKeys) {
+HostCopies::HostCopies(const Launch& launch)
+    : launch_(launch), no_cpu_autocast_(c10::DispatchKey::AutocastCPU) {
   launch.wait();
 }
 
@@ -74,7 +75,7 @@ at::Tensor HostCopies::upload_written(const c10::TensorImpl& host) const {
   return alias_on(host, origin->second);
 }
 
-at::Tensor HostCopies::adopt(const at::Tensor& result) const {
+at::Tensor HostCopies::adopt(const at::Tensor& result) {
   if (!result.defined() || !result.is_cpu()) return result;
   const c10::TensorImpl& host = *result.unsafeGetTensorImpl();
   if (const auto operand = operands_.find(&host); operand != operands_.end())
@@ -84,9 +85,18 @@ at::Tensor HostCopies::adopt(const at::Tensor& result) const {
     for (at::Tensor& member : parts.members) member = adopt(member);
     return parts.assemble();
   }
-  const auto origin = origins_.find(host.storage().unsafeGetStorageImpl());
-  return origin == origins_.end() ? upload_result(host, launch_.device())
-                                  : alias_on(host, origin->second);
+  const c10::StorageImpl* storage = host.storage().unsafeGetStorageImpl();
+  if (const auto origin = origins_.find(storage); origin != origins_.end()) {
+    return alias_on(host, origin->second);
+  }
+  if (host.storage().use_count() == 1 && result.use_count() == 1) {
+    return upload_result(host, launch_.device());
+  }
+  // Other results may share this memory, and then do so on the device too.
+  c10::Storage& shared = shared_results_[storage];
+  if (!shared) shared = new_storage(launch_.device().index(), storage->nbytes());
+  upload(host, *storage, *shared.unsafeGetStorageImpl());
+  return alias_on(host, shared);
 }
 
 }  // namespace openreg

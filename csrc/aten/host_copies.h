@@ -20,7 +20,7 @@ class HostCopies {
   void write_back();
 
   // The device counterpart of a CPU kernel's result.
-  at::Tensor adopt(const at::Tensor& result) const;
+  at::Tensor adopt(const at::Tensor& result);
 
  private:
   at::Tensor copy_dense(const c10::TensorImpl& source);
@@ -28,10 +28,11 @@ class HostCopies {
   at::Tensor upload_written(const c10::TensorImpl& host) const;
 
   const Launch& launch_;
-  c10::impl::ExcludeDispatchKeyGuard plain_cpu_dispatch_;
+  c10::impl::ExcludeDispatchKeyGuard no_cpu_autocast_;
   // From the device to the host, and back.
   std::unordered_map<const c10::TensorImpl*, at::Tensor> tensors_, operands_;
   std::unordered_map<const c10::StorageImpl*, c10::Storage> storages_, origins_;
+  std::unordered_map<const c10::StorageImpl*, c10::Storage> shared_results_;
 };
 
 }  // namespace openreg

@@ -16,6 +16,10 @@ using c10::DispatchKeySet;
 constexpr size_t kMaxScanned = 16;
 constexpr size_t kMaxSpareSlots = 4096;
 
+// The ops that a CPU kernel calls are its own business: no autograd and no CPU autocast.
+constexpr DispatchKeySet kWrapperKeys =
+    c10::autograd_dispatch_keyset_with_ADInplaceOrView | DispatchKeySet(DispatchKey::AutocastCPU);
+
 constexpr DispatchKeySet kLazyBits({DispatchKey::Conjugate, DispatchKey::Negative});
 
 struct ViewImpl final : c10::TensorImpl {
@@ -135,8 +139,6 @@ const at::Tensor& HostViews::view(const at::Tensor& tensor) {
     slot.impl->set_storage_keep_dtype(owner->storage);
   } else {
     auto* address = static_cast<char*>(const_cast<void*>(device_storage.data()));
-    TORCH_CHECK(address || source.numel() == 0, "A tensor of shape ", source.sizes(),
-                " has no memory, because its storage was resized to 0 bytes.");
     c10::StorageImpl& host = slot.host_storage();
     host.set_data_ptr_noswap({address ? address + host_offset_ : nullptr, c10::kCPU});
     host.unsafe_set_nbytes(device_storage.nbytes());

@@ -127,9 +127,7 @@ Tensor& RuntimeKernels::set_(Tensor& self, at::Storage source, int64_t offset, a
 }
 
 Tensor& RuntimeKernels::set_(Tensor& self) {
-  const OnDevice guard(self.device());
-  at::Storage nothing(at::Storage::use_byte_size_t(), 0, device_allocator(), /*resizable=*/true);
-  return set_(self, std::move(nothing), 0, {0}, {});
+  return set_(self, new_storage(self.get_device(), 0), 0, {0}, {});
 }
 
 // PyTorch's own list omits PrivateUse1, so Module.to() would replace parameters and untie weights.

@@ -21,9 +21,6 @@ void move_span(const c10::TensorImpl& layout, const c10::StorageImpl& from, c10:
   if (layout.numel() == 0) return;
   const size_t start = first_byte(layout);
   const size_t bytes = spanned_bytes(layout);
-  TORCH_CHECK(start + bytes <= std::min(from.nbytes(), to.nbytes()), "A tensor of shape ",
-              layout.sizes(), " does not fit its storage, which was resized to ",
-              std::min(from.nbytes(), to.nbytes()), " bytes.");
   check(driver().copy(device.index(), static_cast<char*>(to.mutable_data()) + start,
                       static_cast<const char*>(from.data()) + start, bytes, kind, nullptr));
 }
@@ -49,8 +46,7 @@ at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage) {
 
 at::Tensor upload_result(const c10::TensorImpl& host, c10::Device device) {
   const size_t bytes = host.numel() ? first_byte(host) + spanned_bytes(host) : 0;
-  c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, allocate_on(device.index(), bytes),
-                       device_allocator(), /*resizable=*/true);
+  c10::Storage storage = new_storage(device.index(), bytes);
   upload(host, *host.storage().unsafeGetStorageImpl(), *storage.unsafeGetStorageImpl());
   return alias_on(host, std::move(storage));
 }

@@ -5,10 +5,6 @@
 
 namespace openreg {
 
-// Excluded around a CPU kernel. The ops that it calls get neither autograd nor CPU autocast.
-constexpr c10::DispatchKeySet kWrapperKeys = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
-                                             c10::DispatchKeySet(c10::DispatchKey::AutocastCPU);
-
 // Some CPU kernels save what their backward needs only if an input requires a gradient.
 inline void mirror_requires_grad(c10::TensorImpl& host, const c10::TensorImpl& device) {
   const bool required = device.requires_grad();

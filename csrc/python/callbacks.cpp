@@ -68,6 +68,8 @@ py::object call_kernel(const Op& op, c10::ArrayRef<c10::IValue> values) {
       args.append(std::move(value));
     }
   }
+  // Autocast has had its say about this op, and has none about the ops that make it up.
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   return kernel(*args, **kwargs);
 }
 

@@ -27,6 +27,10 @@ void free_block(void* block) {
       " is reserved by PyTorch but unallocated. Free some tensors or use smaller ones.");
 }
 
+c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
+  return own_block(bytes ? allocate_block(device, bytes) : nullptr, device);
+}
+
 class DeviceAllocator final : public c10::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
@@ -95,8 +99,9 @@ c10::DataPtr own_block(void* block, c10::DeviceIndex device) {
   return {block, block, free_block, c10::Device(kDeviceType, device)};
 }
 
-c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
-  return own_block(bytes ? allocate_block(device, bytes) : nullptr, device);
+c10::Storage new_storage(c10::DeviceIndex device, size_t bytes) {
+  return {c10::Storage::use_byte_size_t(), bytes, allocate_on(device, bytes), device_allocator(),
+          /*resizable=*/true};
 }
 
 void copy_within_device(c10::DeviceIndex device, void* to, const void* from, size_t bytes) {

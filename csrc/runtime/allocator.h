@@ -3,7 +3,7 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
-#include <c10/core/StorageImpl.h>
+#include <c10/core/Storage.h>
 
 #include "block_cache.h"
 
@@ -18,8 +18,7 @@ void* allocate_block(c10::DeviceIndex device, size_t bytes);
 // Takes ownership of a block from allocate_block.
 c10::DataPtr own_block(void* block, c10::DeviceIndex device);
 
-// Both of the above. Zero bytes take no block.
-c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes);
+c10::Storage new_storage(c10::DeviceIndex device, size_t bytes);
 
 // Keeps the contents and the storage's identity, so that views survive.
 void resize_storage(c10::StorageImpl& storage, size_t bytes);

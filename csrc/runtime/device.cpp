@@ -25,7 +25,7 @@ std::optional<ptrdiff_t> loaded_host_offset;
   phase = Phase::InUse;
 }
 
-[[noreturn, gnu::cold]] void refuse_device(int index) {
+[[noreturn, gnu::cold]] void refuse_device(int64_t index) {
   const std::string name = c10::get_privateuse1_backend();
   const int count = loaded_device_count;
   TORCH_CHECK(false, "Invalid device ordinal: ", name, ":", index, " does not exist. The ", name,
@@ -88,10 +88,10 @@ c10::DeviceIndex current_device() {
   return thread_state.device;
 }
 
-c10::DeviceIndex checked_device(c10::DeviceIndex index) {
+c10::DeviceIndex checked_device(int64_t index) {
   if (index == -1) index = current_device();
   if (C10_UNLIKELY(index < 0 || index >= loaded_device_count)) refuse_device(index);
-  return index;
+  return static_cast<c10::DeviceIndex>(index);
 }
 
 OpenregDeviceInfo device_info(c10::DeviceIndex index) {

@@ -1,3 +1,4 @@
+#include <ATen/EmptyTensor.h>
 #include <openreg/launch.h>
 
 #include "kernel_mode.h"
@@ -22,18 +23,44 @@ bool may_stay_where_it_is(const c10::TensorImpl& tensor, Placement placement) {
   return false;
 }
 
+// A storage can be shrunk or freed under its tensors, as FSDP does.
+void check_fits_storage(const c10::TensorImpl& tensor) {
+  using c10::DispatchKey;
+  constexpr c10::DispatchKeySet kNoOwnBytes(
+      {DispatchKey::NestedTensor, DispatchKey::ZeroTensor, DispatchKey::Python});
+  const c10::Storage& storage = tensor.unsafe_storage();
+  if (!storage || tensor.key_set().has_any(kNoOwnBytes) || tensor.numel() == 0) return;
+  const size_t end =
+      tensor.is_contiguous()
+          ? (tensor.storage_offset() + tensor.numel()) * tensor.itemsize()
+          : at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize(),
+                                             tensor.storage_offset());
+  TORCH_CHECK(end <= storage.nbytes(), "A tensor of shape ", tensor.sizes(), " needs ", end,
+              " bytes, but its storage was resized to ", storage.nbytes(),
+              " bytes. Grow it back first.");
+}
+
 }  // namespace
 
 Launch::Launch(const Op& op, c10::ArrayRef<c10::IValue> boxed_args) : op_(op) {
   for (uint32_t position = 0; position < boxed_args.size(); ++position) {
-    const c10::IValue& argument = boxed_args[position];
-    if (argument.isDevice()) collect(position, std::optional(argument.toDevice()));
-    const auto values = argument.isList() ? argument.toListRef() : c10::ArrayRef(argument);
-    for (const c10::IValue& value : values) {
-      if (value.isTensor()) collect(position, value.toTensor());
-    }
+    collect_boxed(position, boxed_args[position]);
   }
   begin();
+}
+
+void Launch::collect_boxed(uint32_t position, const c10::IValue& value) {
+  if (value.isTensor()) {
+    collect(position, value.toTensor());
+  } else if (value.isDevice()) {
+    collect(position, std::optional(value.toDevice()));
+  } else if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) collect_boxed(position, item);
+  } else if (value.isTuple()) {
+    for (const c10::IValue& item : value.toTupleRef().elements()) collect_boxed(position, item);
+  } else if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) collect_boxed(position, entry.value());
+  }
 }
 
 void Launch::collect(uint32_t position, const at::TensorList& tensors) {
@@ -51,6 +78,7 @@ void Launch::collect(uint32_t position, const c10::List<std::optional<at::Tensor
 void Launch::begin() {
   initialize();
   find_device();
+  for (const Operand& operand : operands_) check_fits_storage(*operand.tensor);
   kind_ = op_.kind(kernel_mode());
   thread_ = &thread_state;
   previous_device_ = std::exchange(thread_->device, device_);

@@ -118,7 +118,8 @@ class Wrapper:
     ) -> str:
         with native_function_manager(self.overload.function):
             arguments = translate(self.signature().arguments(), callee.arguments())
-            return f"return {namespace}::{name or callee.name()}({', '.join(a.expr for a in arguments)});"
+            passed = ", ".join(argument.expr for argument in arguments)
+            return f"return {namespace}::{name or callee.name()}({passed});"
 
     def _boxed(self, run: str) -> str:
         with native_function_manager(self.overload.function):

@@ -1,12 +1,14 @@
 """Tells PyTorch's test framework what it cannot know about an out-of-tree device."""
 
 import copy
+import unittest
 from typing import Any
 
 import torch
 from torch.testing._internal import common_device_type
 from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
 from torch.testing._internal.common_optimizers import optim_db
+from torch.testing._internal.opinfo.core import DecorateInfo
 
 
 def admit_device(device_type: str) -> None:
@@ -32,9 +34,14 @@ def admit_device(device_type: str) -> None:
 
 
 def _cpu_overrides() -> dict[str, list[Any]]:
-    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share."""
+    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share.
+
+    The CPU also leaves out Jiterator's ops, which lifting the device restrictions would let in.
+    """
     overrides: dict[str, list[Any]] = {}
     for op in (*op_db, *python_ref_db):
+        if op.name.startswith("jiterator"):
+            overrides[op.full_name] = [DecorateInfo(unittest.skip("Jiterator compiles CUDA code"))]
         for decorator in op.decorators:
             if getattr(decorator, "device_type", None) == "cpu":
                 overrides.setdefault(op.full_name, []).append(copy.copy(decorator))

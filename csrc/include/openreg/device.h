@@ -33,7 +33,7 @@ OPENREG_API c10::DeviceIndex device_count();
 OPENREG_API c10::DeviceIndex current_device();
 
 // Resolves -1 to the current device, and throws for a device that does not exist.
-OPENREG_API c10::DeviceIndex checked_device(c10::DeviceIndex index);
+OPENREG_API c10::DeviceIndex checked_device(int64_t index);
 
 OpenregDeviceInfo device_info(c10::DeviceIndex index);
 

@@ -58,6 +58,7 @@ class OPENREG_API Launch {
   void collect(uint32_t position, const at::TensorList& tensors);
   void collect(uint32_t position, const at::ITensorListRef& tensors);
   void collect(uint32_t position, const c10::List<std::optional<at::Tensor>>& tensors);
+  void collect_boxed(uint32_t position, const c10::IValue& value);
 
   void begin();
   void find_device();
