@@ -1,11 +1,16 @@
 import argparse
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import geometric_mean
 
+import torch
+
 import openreg
 from benchmarks import models, ops
 from benchmarks.timing import Comparison, compare
+
+_PLACEMENTS = 9
 
 
 def _print_row(name: str, result: Comparison) -> None:
@@ -21,12 +26,21 @@ def _print_summary(title: str, results: Iterable[tuple[str, Comparison]]) -> Non
 
 
 def time_ops(shape: tuple[int, int], round_seconds: float) -> None:
-    on_cpu, on_device = ops.Operands(shape, "cpu"), ops.Operands(shape, "openreg")
+    trials: defaultdict[str, list[Comparison]] = defaultdict(list)
+    # Where the operands land in physical memory moves a large op's time by up to 10%, either way.
+    for _ in range(_PLACEMENTS):
+        on_cpu, on_device = ops.Operands(shape, "cpu"), ops.Operands(shape, "openreg")
+        for group in ops.OPS.values():
+            for name, op in group.items():
+                sides = partial(op, on_cpu), partial(op, on_device)
+                trials[name].append(compare(*sides, rounds=6, round_seconds=round_seconds))
+        del on_cpu, on_device, sides
+        torch.accelerator.empty_cache()
+
     results = {}
-    for group in ops.OPS.values():
-        for name, op in group.items():
-            results[name] = compare(partial(op, on_cpu), partial(op, on_device), 41, round_seconds)
-            _print_row(name, results[name])
+    for name, comparisons in trials.items():
+        results[name] = sorted(comparisons, key=lambda trial: trial.ratio)[_PLACEMENTS // 2]
+        _print_row(name, results[name])
     for kind, group in ops.OPS.items():
         _print_summary(kind.value, ((name, results[name]) for name in group))
     _print_summary("all", results.items())
