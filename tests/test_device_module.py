@@ -67,7 +67,7 @@ def through_torch_save(value, **options):
     file = io.BytesIO()
     torch.save(value, file, **options)
     file.seek(0)
-    return torch.load(file)
+    return torch.load(file, weights_only=not options)
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,18 @@
   cases:
     - test_nn.py::TestNNDeviceType::test_upsamplingNearest2d_launch_fail
 
+- reason: Its tolerance holds for the CPU's random inputs, and not for the device's.
+  cause: pytorch
+  cases:
+    - test_optim.py::TestOptimRenewed::test_step_is_noop_for_zero_grads_Muon_float32
+    - test_reductions.py::TestReductions::test_noncontiguous_expanded_nanmean_float16
+    - test_reductions.py::TestReductions::test_ref_extremal_values*_sum_complex64
+
+- reason: It fails on the CPU too, with torch 2.13.
+  cause: version
+  cases:
+    - test_torch.py::TestTorchDeviceType::test_cpp_warnings_have_python_context
+
 - reason: It uses quantized tensors.
   cause: quantized
   cases:

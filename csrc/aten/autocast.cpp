@@ -33,6 +33,9 @@ void register_autocast() {
   AT_FORALL_FP32_SET_OPT_DTYPE(FP32_UNLESS_GIVEN)
   AT_FORALL_DIFFERENT_REDISPATCH_SIGNATURE(KERNEL_DIFFERENT_REDISPATCH_SIGNATURE_PRIVATEUSEONE)
   AT_FORALL_PROMOTE(WIDEST)
+#if __has_include(<ATen/ops/linalg_matrix_sqrth.h>)  // on CUDA's list, but not in its macro
+  FP32(linalg_matrix_sqrth)
+#endif
   m.impl("binary_cross_entropy", refuse_binary_cross_entropy);
 }
 
