@@ -48,8 +48,8 @@ def assert_matches_cpu(scenario: Scenario, device: str) -> None:
 
     actual = scenario(device)
     assert torch.equal(rng_state, torch.get_rng_state()), "It drew from the CPU's generator"
-    pairs = list(zip(leaves(actual), leaves(expected), strict=False))
     assert len(leaves(actual)) == len(leaves(expected)), "The number of results differs"
+    pairs = list(zip(leaves(actual), leaves(expected), strict=True))
     for position, (got, want) in enumerate(pairs):
         _assert_same_kind(position, got, want, device)
     try:
