@@ -7,6 +7,7 @@
 
 #include "../runtime/allocator.h"
 #include "../runtime/thread_state.h"
+#include "parts.h"
 
 namespace openreg {
 namespace {
@@ -48,9 +49,8 @@ void reserve(const c10::Storage& storage, at::IntArrayRef size, size_t bytes) {
   resize_storage(*storage.unsafeGetStorageImpl(), bytes);
 }
 
-bool is_host_or_device(const Tensor& tensor) {
-  return !tensor.is_quantized() && !tensor.is_nested() &&
-         (tensor.is_cpu() || tensor.is_privateuseone());
+bool is_dense_on_host_or_device(const Tensor& tensor) {
+  return is_dense(*tensor.unsafeGetTensorImpl()) && (tensor.is_cpu() || tensor.is_privateuseone());
 }
 
 }  // namespace
@@ -132,7 +132,7 @@ Tensor& RuntimeKernels::set_(Tensor& self) {
 
 // PyTorch's own list omits PrivateUse1, so Module.to() would replace parameters and untie weights.
 bool RuntimeKernels::_has_compatible_shallow_copy_type(const Tensor& self, const Tensor& from) {
-  return (is_host_or_device(self) && is_host_or_device(from) && self.layout() == from.layout()) ||
+  return (is_dense_on_host_or_device(self) && is_dense_on_host_or_device(from)) ||
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());
 }
 
