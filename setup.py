@@ -12,4 +12,5 @@ setup_backend(
     driver="csrc/simulator",
     kernels="csrc/kernels",
     runtime="csrc",
+    requires=("scipy>=1.15",),
 )

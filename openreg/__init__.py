@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from openreg import fake_convolution, kernels, simulator
+from openreg import fake_convolution, simulator
 from openreg_sdk.activation import activate
 from openreg_sdk.fallback import (
     FallbackError,
@@ -11,18 +11,22 @@ from openreg_sdk.fallback import (
     reset_fallback_counts,
     set_fallback_policy,
 )
-from openreg_sdk.kernels import kernel, use_kernels
+from openreg_sdk.kernels import define, override, use_kernels
+from openreg_sdk.tools.compare import OpMismatch, compare, replay
 
 __all__ = [
     "FallbackError",
     "FallbackWarning",
+    "OpMismatch",
+    "compare",
+    "define",
     "fallback_counts",
-    "kernel",
-    "kernels",
+    "override",
+    "replay",
     "reset_fallback_counts",
     "set_fallback_policy",
     "use_kernels",
 ]
 
-activate(Path(__file__).parent, simulator.configure)
+activate(Path(__file__).parent, simulator.configure, kernel_modules="openreg.kernels")
 fake_convolution.install()

@@ -8,15 +8,21 @@ from pathlib import Path
 import torch
 from torch.utils import backend_registration
 
-from openreg_sdk import fallback, kernels, process_boundary, settings
+from openreg_sdk import callbacks, fallback, process_boundary, settings, user_frames
 from openreg_sdk.errors import ActivationError
+from openreg_sdk.kernels import declarations
 from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest, release_of
 
 
-def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None = None) -> None:
+def activate(
+    package_folder: Path,
+    prepare_driver: Callable[[Path], None] | None = None,
+    kernel_modules: str | None = None,
+) -> None:
     """Activate the backend that was built into `package_folder`. This cannot be undone.
 
     `prepare_driver` gets the path of the driver library before the runtime loads it.
+    `kernel_modules` names a package of Python kernels, which is imported when one is first needed.
     """
     name = _read_manifest(package_folder).device_name
     _read_manifest(SDK_FOLDER)
@@ -35,7 +41,8 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     if prepare_driver:
         prepare_driver(package_folder / DRIVER_LIBRARY)
     _C.load_driver(str(package_folder / DRIVER_LIBRARY))
-    _C.set_python_callbacks(kernels.declared, fallback.report)
+    declarations.load_on_demand(kernel_modules)
+    _C.set_python_callbacks(callbacks)
     _C.set_default_kernel_mode(_C.KernelMode.__members__[kernel_mode])
 
     backend_registration.rename_privateuse1_backend(name)
@@ -43,6 +50,7 @@ def activate(package_folder: Path, prepare_driver: Callable[[Path], None] | None
     torch._register_device_module(name, device)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     process_boundary.install()
+    user_frames.library_packages.add(package_folder.name)
     atexit.register(_let_autograd_threads_finish, name)
 
 

@@ -4,11 +4,12 @@ import sys
 import traceback
 from types import FrameType
 
-_LIBRARY_PACKAGES = {"torch", "openreg_sdk", "contextlib"}
+#: Activation adds the backend's own.
+library_packages = {"torch", "openreg_sdk", "contextlib"}
 
 
 def user_frame() -> FrameType | None:
-    """Return the innermost frame outside torch and the SDK.
+    """Return the innermost frame outside torch, the SDK and the backend.
 
     An autograd thread has none of its own, so there it is the frame that called backward().
     """
@@ -19,6 +20,12 @@ def user_frame() -> FrameType | None:
     ]
     for innermost in (sys._getframe(), *in_backward):
         for frame, _ in traceback.walk_stack(innermost):
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARY_PACKAGES:
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in library_packages:
                 return frame
     return None
+
+
+def user_line() -> str:
+    """As in "train.py:12"."""
+    frame = user_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown line"

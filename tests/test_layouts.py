@@ -113,3 +113,13 @@ def test_quantized_tensors_are_refused():
     ):
         with pytest.raises(NotImplementedError, match="does not support quantized tensors"):
             use()
+
+
+def test_a_claim_to_be_coalesced_is_checked():
+    def make(indices):
+        indices, values = torch.tensor(indices, device=D), torch.ones(2, device=D)
+        return torch.sparse_coo_tensor(indices, values, is_coalesced=True, check_invariants=True)
+
+    assert make([[0, 1], [2, 0]]).is_coalesced()
+    with pytest.raises(RuntimeError, match="cannot set is_coalesced to true"):
+        make([[1, 1], [2, 0]])

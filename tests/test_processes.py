@@ -67,10 +67,11 @@ def test_data_loader_workers_run_beside_the_device():
     assert output_of(code) == "45.0"
 
 
-def test_a_worker_that_returns_a_device_tensor_raises_instead_of_hanging():
-    code = """
+@pytest.mark.parametrize("layout", ["to_dense", "to_sparse"])
+def test_a_worker_that_returns_a_device_tensor_raises_instead_of_hanging(layout):
+    code = f"""
     import torch, openreg
-    dataset = [torch.ones(2, device="openreg")]
+    dataset = [torch.ones(2, device="openreg").{layout}()]
     list(torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=1))
     """
     assert "'spawn'" in last_error_line(code, timeout=120)

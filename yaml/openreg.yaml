@@ -78,33 +78,539 @@ symint:
 autograd:
   - _reshape_from_tensor
 
-# Python in openreg/kernels.
+# Python in openreg/kernels, by module.
 python:
   activations:
-    - silu.out
-    - silu_backward.grad_input
-  matrix products:
+    - elu
+    - gelu.out
+    - gelu_backward
+    - hardshrink_backward
+    - hardtanh
+    - leaky_relu
+    - relu.out
+    - sigmoid.out
+    - sigmoid_backward
+    - silu
+    - softshrink_backward
+    - tanh_backward
+    - threshold_backward.grad_input
+  arithmetic:
+    - abs
+    - acos.out
+    - acosh.out
+    - add.out
+    - addcdiv
+    - addcmul
+    - angle
+    - asin.out
+    - asinh.out
+    - atan.out
+    - atan2.out
+    - atanh.out
+    - ceil.out
+    - clamp.Tensor_out
+    - clamp.out
+    - clamp_max.Tensor_out
+    - clamp_max.out
+    - clamp_min.Tensor_out
+    - clamp_min.out
+    - complex.out
+    - conj_physical.out
+    - copysign.out
+    - cos.out
+    - cosh.out
+    - div.Tensor_mode
+    - div.out
+    - exp.out
+    - exp2.out
+    - expm1.out
+    - floor.out
+    - floor_divide
+    - fmax.out
+    - fmin.out
+    - fmod.Tensor_out
+    - frexp.Tensor
+    - gcd.out
+    - hypot.out
+    - lcm.out
+    - lerp.Scalar
+    - lerp.Tensor
+    - log.out
+    - log10.out
+    - log1p.out
+    - log2.out
+    - logaddexp2.out
+    - maximum.out
+    - minimum.out
+    - mul.out
+    - neg.out
+    - nextafter.out
+    - pow.Scalar_out
+    - pow.Tensor_Scalar
+    - pow.Tensor_Tensor
+    - reciprocal.out
+    - remainder.Tensor_out
+    - round
+    - round.decimals
+    - rsqrt.out
+    - rsub.Tensor
+    - sgn
+    - sign
+    - sin.out
+    - sinh.out
+    - sqrt.out
+    - sub.out
+    - tan.out
+    - tanh.out
+    - trunc.out
+  attention:
+    - _scaled_dot_product_flash_attention_for_cpu
+    - _scaled_dot_product_flash_attention_for_cpu_backward
+  convolution:
+    - col2im
+    - convolution.out
+    - convolution_backward
+  creation:
+    - arange.start_out
+    - cat.out
+    - eye.m_out
+    - eye.out
+    - fill_.Scalar
+    - fill_.Tensor
+    - linspace.out
+    - logspace.out
+    - zero_
+  ctc:
+    - _ctc_loss
+    - _ctc_loss.Tensor
+    - _ctc_loss_backward
+    - _ctc_loss_backward.Tensor
+  distances:
+    - _cdist_backward
+    - _cdist_forward
+    - _pdist_backward
+    - _pdist_forward
+  embeddings:
+    - _embedding_bag
+    - _embedding_bag_backward
+    - _embedding_bag_dense_backward
+    - _embedding_bag_forward_only
+    - _embedding_bag_per_sample_weights_backward
+    - embedding_dense_backward
+    - embedding_renorm_
+  fourier:
+    - _fft_c2c
+    - _fft_c2r
+    - _fft_r2c
+  grid sampling:
+    - grid_sampler_2d
+    - grid_sampler_2d_backward
+    - grid_sampler_3d
+    - grid_sampler_3d_backward
+  indexing:
+    - flip
+    - gather
+    - index.Tensor
+    - index_add
+    - index_copy
+    - index_fill_.int_Scalar
+    - index_fill_.int_Tensor
+    - _index_put_impl_
+    - index_reduce
+    - index_select
+    - masked_fill_.Scalar
+    - masked_fill_.Tensor
+    - masked_scatter_
+    - masked_select
+    - nonzero
+    - nonzero_static
+    - put_
+    - repeat_interleave.Tensor
+    - scatter.reduce
+    - scatter.src
+    - scatter.value
+    - scatter.value_reduce
+    - scatter_add
+    - scatter_reduce.two
+    - take
+    - tril
+    - triu
+  interpolation:
+    - upsample_bicubic2d
+    - _upsample_bicubic2d_aa
+    - _upsample_bicubic2d_aa_backward
+    - upsample_bicubic2d_backward
+    - upsample_bilinear2d
+    - _upsample_bilinear2d_aa
+    - _upsample_bilinear2d_aa_backward
+    - upsample_bilinear2d_backward
+    - _upsample_lanczos2d_aa
+    - _upsample_lanczos2d_aa_backward
+    - upsample_linear1d
+    - upsample_linear1d_backward
+    - upsample_nearest1d
+    - upsample_nearest1d_backward
+    - upsample_nearest2d
+    - upsample_nearest2d_backward
+    - upsample_nearest3d
+    - upsample_nearest3d_backward
+    - _upsample_nearest_exact1d
+    - _upsample_nearest_exact1d_backward
+    - _upsample_nearest_exact2d
+    - _upsample_nearest_exact2d_backward
+    - _upsample_nearest_exact3d
+    - _upsample_nearest_exact3d_backward
+    - upsample_trilinear3d
+    - upsample_trilinear3d_backward
+  linalg:
+    - cholesky: torch<2.14
+    - cholesky_inverse
+    - _cholesky_solve_helper
+    - geqrf
+    - linalg_cholesky_ex.L
+    - _linalg_det
+    - linalg_eig
+    - _linalg_eigh.eigenvalues
+    - _linalg_eigvals
+    - linalg_eigvals
+    - linalg_householder_product
+    - linalg_inv_ex.inverse
+    - linalg_lstsq
+    - linalg_lu.out
+    - linalg_lu_factor_ex.out
+    - linalg_lu_solve.out
+    - linalg_matrix_exp
+    - linalg_qr.out
+    - _linalg_slogdet
+    - _linalg_solve_ex.result
+    - linalg_solve_triangular
+    - _linalg_svd.U
+    - lu_unpack.out
+    - ormqr
+    - triangular_solve.X
+  logic:
+    - bitwise_and.Tensor_out
+    - bitwise_left_shift.Tensor_out
+    - bitwise_not.out
+    - bitwise_or.Tensor_out
+    - bitwise_right_shift.Tensor_out
+    - bitwise_xor.Tensor_out
+    - eq.Scalar_out
+    - eq.Tensor_out
+    - equal
+    - ge.Scalar_out
+    - ge.Tensor_out
+    - gt.Scalar_out
+    - gt.Tensor_out
+    - isnan
+    - le.Scalar_out
+    - le.Tensor_out
+    - logical_and
+    - logical_not
+    - logical_or
+    - logical_xor
+    - lt.Scalar_out
+    - lt.Tensor_out
+    - ne.Scalar_out
+    - ne.Tensor_out
+    - signbit
+    - where.self
+  losses:
+    - multi_margin_loss_backward
+    - multilabel_margin_loss_backward
+    - multilabel_margin_loss_forward
+    - nll_loss2d_backward
+    - nll_loss2d_forward
+    - nll_loss_backward
+    - nll_loss_forward
+  normalization:
+    - batch_norm_backward
+    - _batch_norm_with_update
+    - _log_softmax.out
+    - _log_softmax_backward_data
+    - native_batch_norm
+    - native_batch_norm_backward
+    - _native_batch_norm_legit
+    - _native_batch_norm_legit.no_stats
+    - native_group_norm
+    - native_group_norm_backward
+    - native_layer_norm
+    - native_layer_norm_backward
+    - _softmax.out
+    - _softmax_backward_data
+    - _weight_norm_interface_backward
+  out dtype:
     - addmm.dtype
-    - addmm.dtype_out
     - baddbmm.dtype
-    - baddbmm.dtype_out
     - bmm.dtype
-    - bmm.dtype_out
     - mm.dtype
-    - mm.dtype_out
-  recurrent cells:
+  padding:
+    - reflection_pad1d
+    - reflection_pad1d_backward
+    - reflection_pad2d
+    - reflection_pad2d_backward
+    - reflection_pad3d
+    - reflection_pad3d_backward
+    - replication_pad1d
+    - replication_pad1d_backward
+    - replication_pad2d
+    - replication_pad2d_backward
+    - replication_pad3d
+    - replication_pad3d_backward
+  pooling:
+    - _adaptive_avg_pool2d
+    - _adaptive_avg_pool2d_backward
+    - _adaptive_avg_pool3d
+    - _adaptive_avg_pool3d_backward
+    - adaptive_max_pool2d.out
+    - adaptive_max_pool2d_backward
+    - adaptive_max_pool3d.out
+    - adaptive_max_pool3d_backward
+    - avg_pool2d.out
+    - avg_pool2d_backward
+    - avg_pool3d.out
+    - avg_pool3d_backward
+    - max_pool2d_with_indices.out
+    - max_pool2d_with_indices_backward
+    - max_pool3d_with_indices.out
+    - max_pool3d_with_indices_backward
+    - max_unpool2d
+    - max_unpool3d
+  products:
+    - addbmm
+    - addmm.out
+    - addmv.out
+    - baddbmm.out
+    - bmm.out
+    - dot
+    - _int_mm
+    - mm.out
+    - vdot
+  random:
+    - bernoulli.out
+    - bernoulli_.Tensor
+    - bernoulli_.float
+    - binomial
+    - cauchy_
+    - exponential_
+    - geometric_
+    - log_normal_
+    - multinomial
+    - normal_
+    - poisson
+    - random_
+    - random_.from
+    - random_.to
+    - randperm.generator_out
+    - rrelu_with_noise
+    - _sample_dirichlet
+    - _standard_gamma
+    - uniform_
+  reductions:
+    - all.all_out
+    - all.dims_out
+    - all.out
+    - amax
+    - amin
+    - any.all_out
+    - any.dims_out
+    - any.out
+    - argmax
+    - argmin
+    - _cummax_helper
+    - _cummin_helper
+    - cumprod.out
+    - cumsum.out
+    - linalg_vector_norm.out
+    - _logcumsumexp
+    - max
+    - max.dim
+    - mean.out
+    - min
+    - min.dim
+    - prod
+    - prod.int_out
+    - sum.IntList_out
+    - var.correction
+  rnn:
     - _thnn_fused_gru_cell
     - _thnn_fused_gru_cell_backward
     - _thnn_fused_lstm_cell
     - _thnn_fused_lstm_cell_backward_impl
-  synchronised batch norm:
+  sorting:
+    - bincount
+    - bucketize.Scalar
+    - bucketize.Tensor
+    - histc
+    - kthvalue
+    - median
+    - median.dim
+    - mode
+    - nanmedian
+    - nanmedian.dim
+    - searchsorted.Scalar
+    - searchsorted.Tensor
+    - sort.stable
+    - topk
+    - _unique
+    - _unique2
+    - unique_consecutive
+    - unique_dim
+    - unique_dim_consecutive
+  special:
+    - digamma.out
+    - erf.out
+    - erfc.out
+    - erfinv.out
+    - i0.out
+    - igamma.out
+    - igammac.out
+    - lgamma.out
+    - polygamma.out
+    - special_airy_ai
+    - special_bessel_j0.out
+    - special_bessel_j1.out
+    - special_bessel_y0.out
+    - special_bessel_y1.out
+    - special_chebyshev_polynomial_t.out
+    - special_chebyshev_polynomial_u.out
+    - special_chebyshev_polynomial_v.out
+    - special_chebyshev_polynomial_w.out
+    - special_erfcx.out
+    - special_hermite_polynomial_h.out
+    - special_hermite_polynomial_he.out
+    - special_i0e.out
+    - special_i1.out
+    - special_i1e.out
+    - special_laguerre_polynomial_l.out
+    - special_legendre_polynomial_p.out
+    - special_log_ndtr.out
+    - special_modified_bessel_i0.out
+    - special_modified_bessel_i1.out
+    - special_modified_bessel_k0.out
+    - special_modified_bessel_k1.out
+    - special_ndtri.out
+    - special_scaled_modified_bessel_k0.out
+    - special_scaled_modified_bessel_k1.out
+    - special_shifted_chebyshev_polynomial_t.out
+    - special_shifted_chebyshev_polynomial_u.out
+    - special_shifted_chebyshev_polynomial_v.out
+    - special_shifted_chebyshev_polynomial_w.out
+    - special_spherical_bessel_j0
+    - special_zeta.out
+  sync batch norm:
     - batch_norm_backward_elemt
     - batch_norm_backward_reduce
     - batch_norm_elemt
-    - batch_norm_elemt.out
     - batch_norm_gather_stats
     - batch_norm_gather_stats_with_counts
     - batch_norm_stats
+  training:
+    - _amp_foreach_non_finite_check_and_unscale_
+    - _amp_update_scale_
+    - _assert_async
+    - _assert_async.msg
+  transformer:
+    - _native_multi_head_attention
+    - _transformer_encoder_layer_fwd
+
+# PyTorch's decompositions into other ops, for when reference kernels are off.
+decompose:
+  arithmetic:
+    - frac
+    - heaviside
+    - logaddexp
+    - nan_to_num
+    - polar
+    - remainder.Scalar_Tensor
+    - xlogy.Tensor
+  comparison and logic:
+    - isneginf
+    - isposinf
+    - __lshift__.Scalar
+    - __lshift__.Tensor
+    - __rshift__.Scalar
+    - __rshift__.Tensor
+  special functions:
+    - mvlgamma
+    - sinc
+    - special_entr
+    - special_xlog1py
+  activations:
+    - elu_backward
+    - glu
+    - glu_backward
+    - hardshrink
+    - hardsigmoid
+    - hardsigmoid_backward
+    - hardswish
+    - hardswish_backward
+    - hardtanh_backward
+    - leaky_relu_backward
+    - log_sigmoid_backward
+    - log_sigmoid_forward
+    - logit
+    - logit_backward
+    - mish
+    - mish_backward
+    - native_dropout_backward
+    - _prelu_kernel
+    - _prelu_kernel_backward
+    - silu_backward
+    - softplus
+    - softplus_backward
+    - softshrink
+    - threshold
+  reductions and scans:
+    - aminmax
+    - count_nonzero.dim_IntList
+    - linalg__powsum
+    - nansum
+    - norm.ScalarOpt_dim
+    - norm.ScalarOpt_dim_dtype
+    - std.correction
+    - std_mean.correction
+    - var_mean.correction
+  sorting and searching:
+    - isin.Scalar_Tensor
+    - isin.Tensor_Scalar
+    - isin.Tensor_Tensor
+  creation and rearrangement:
+    - channel_shuffle
+    - im2col
+    - narrow_copy
+    - pixel_shuffle
+    - pixel_unshuffle
+    - roll
+    - _stack
+    - tril_indices
+    - triu_indices
+    - unfold_backward
+  random:
+    - normal.Tensor_Tensor
+    - normal.Tensor_float
+    - normal.float_Tensor
+  linear algebra:
+    - _addmm_activation
+    - addr
+    - linalg_cross
+    - trace
+  convolution:
+    - _convolution
+    - _convolution.deprecated
+  normalization:
+    - renorm
+    - _weight_norm_interface
+  losses:
+    - binary_cross_entropy
+    - binary_cross_entropy_backward
+    - huber_loss
+    - huber_loss_backward
+    - mse_loss
+    - mse_loss_backward
+    - multi_margin_loss
+    - smooth_l1_loss
+    - smooth_l1_loss_backward
 
 # ATen's CPU kernels, run in place on the simulator's memory.
 reference:

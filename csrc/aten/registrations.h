@@ -7,7 +7,7 @@ namespace openreg {
 
 // These come after the backend's own kernels, and only fill in what those leave open.
 void register_fallback();
-void register_attention_choice();
+void register_stubs();
 void register_autocast();
 
 // Counts a fallback and applies the user's policy, which may throw. Defined with the bindings.

@@ -1,11 +1,33 @@
+// Calls from the runtime into Python.
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <ATen/core/function_schema.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
 
 namespace openreg {
 
-// `kernels` maps names such as "aten::add.Tensor" to functions, and may change later.
-// `on_fallback` takes such a name.
-void set_python_callbacks(pybind11::dict kernels, pybind11::object on_fallback);
+// `module` is openreg_sdk.callbacks.
+void set_python_callbacks(py::object module);
+py::object callback(const char* name);
+
+// Holds the GIL. python_error is the type that autograd carries across threads with its traceback.
+template <class Function>
+void in_python(Function function) {
+  const py::gil_scoped_acquire gil;
+  try {
+    function();
+  } catch (py::error_already_set& raised) {
+    raised.restore();
+    python_error error;
+    error.persist();
+    throw error;
+  }
+}
+
+py::object to_python(const c10::Argument& argument, const c10::IValue& value);
+
+// The argument's type, without its `?`.
+c10::TypeKind kind_of(const c10::Argument& argument);
 
 }  // namespace openreg

@@ -13,6 +13,8 @@
 #include "../runtime/streams.h"
 #include "callbacks.h"
 #include "late_activation.h"
+#include "overrides.h"
+#include "tracer.h"
 
 namespace openreg {
 namespace {
@@ -21,7 +23,7 @@ void activate(const std::string& kernel_library) {
   TORCH_CHECK(dlopen(kernel_library.c_str(), RTLD_NOW), "Cannot load the kernels: ", dlerror());
   register_interfaces();
   register_fallback();
-  register_attention_choice();
+  register_stubs();
   register_autocast();
   start_missed_autograd_threads();
 }
@@ -90,6 +92,17 @@ PYBIND11_MODULE(_C, m) {
   m.def("set_default_kernel_mode", set_default_kernel_mode);
   m.def("push_kernel_mode", push_kernel_mode);
   m.def("pop_kernel_mode", pop_kernel_mode);
+
+  py::class_<Override>(m, "Override").def(py::init<const std::string&, const py::handle&>());
+
+  py::enum_<Kind>(m, "Kind")
+      .value("portable", Kind::Portable)
+      .value("cpp", Kind::Cpp)
+      .value("reference", Kind::Reference)
+      .value("python", Kind::Python)
+      .value("decompose", Kind::Decompose)
+      .value("fallback", Kind::Fallback);
+  m.def("set_tracer", set_tracer);
 }
 
 }  // namespace openreg

@@ -13,10 +13,7 @@ namespace {
 // CUDA's offsets are multiples of 4, and code written for it checks that.
 constexpr uint64_t kOffsetStep = 4;
 
-struct State {
-  uint64_t seed;
-  uint64_t offset;
-};
+using State = GeneratorState;
 
 class DeviceGenerator final : public c10::GeneratorImpl {
  public:
@@ -114,14 +111,17 @@ const at::Generator& default_generator(c10::DeviceIndex device) {
   return (*generators)[checked_device(device)];
 }
 
+State advance(const std::optional<at::Generator>& generator, c10::Device device) {
+  return at::get_generator_or_default<DeviceGenerator>(generator, default_generator(device.index()))
+      ->advance();
+}
+
 at::Generator host_generator(const std::optional<at::Generator>& generator, c10::Device device) {
   thread_local at::Generator host = at::detail::createCPUGenerator();
   thread_local at::mt19937 engine;
 
-  auto* source =
-      at::get_generator_or_default<DeviceGenerator>(generator, default_generator(device.index()));
   at::mt19937_data_pod data;
-  fill(data, source->advance());
+  fill(data, advance(generator, device));
   engine.set_data(data);
 
   // An outer kernel on this thread may still be drawing from the last one.

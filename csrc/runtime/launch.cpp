@@ -1,7 +1,10 @@
 #include <ATen/EmptyTensor.h>
 #include <openreg/launch.h>
 
+#include <ranges>
+
 #include "kernel_mode.h"
+#include "observers.h"
 #include "thread_state.h"
 
 namespace openreg {
@@ -83,9 +86,28 @@ void Launch::begin() {
   thread_ = &thread_state;
   previous_device_ = std::exchange(thread_->device, device_);
   was_lending_ = std::exchange(thread_->lending, false);
+  if (C10_UNLIKELY(observers.load(std::memory_order_relaxed))) tell_observers();
+}
+
+void Launch::tell_observers() {
+  const std::vector<Observer*>* all = observers;
+  try {
+    for (size_t told = 0; all && told < all->size(); ++told) {
+      (*all)[told]->begin(*this);
+      observers_ = {all->data(), told + 1};
+    }
+  } catch (...) {
+    end();
+    throw;
+  }
 }
 
 Launch::~Launch() {
+  end();
+}
+
+void Launch::end() {
+  for (Observer* observer : observers_ | std::views::reverse) observer->end(*this);
   thread_->device = previous_device_;
   thread_->lending = was_lending_;
 }
@@ -117,6 +139,11 @@ void Launch::wait() const {
     if (operand.tensor->is_privateuseone())
       synchronize(current_stream(operand.tensor->get_device()));
   }
+}
+
+void note_without_launch(const Op& op) {
+  initialize();
+  if (C10_UNLIKELY(observers.load(std::memory_order_relaxed))) const Launch launch(op);
 }
 
 void Launch::refuse_devices(const Operand& first, const Operand& second) const {

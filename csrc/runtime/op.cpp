@@ -1,5 +1,6 @@
 #include <openreg/device.h>
 #include <openreg/op.h>
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
 
 #include <algorithm>
 #include <string_view>
@@ -74,6 +75,16 @@ Kind first_available(std::initializer_list<Kind> precedence, std::initializer_li
 
 }  // namespace
 
+c10::OperatorHandle find_op(const std::string& name) {
+  const c10::OperatorName parsed = torch::jit::parseName(name);
+  return c10::Dispatcher::singleton().findSchemaOrThrow(parsed.name.c_str(),
+                                                        parsed.overload_name.c_str());
+}
+
+bool Op::updates_silently(size_t position) const {
+  return parameters_[position].written && !handle_.schema().arguments()[position].alias_info();
+}
+
 Op::Op(const char* name, const char* overload, DeviceCheck check, std::initializer_list<Kind> kinds,
        c10::DispatchKey cpu_key)
     : Op(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload), check, kinds, cpu_key) {}
@@ -82,8 +93,10 @@ Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind
        c10::DispatchKey cpu_key)
     : handle_(handle),
       cpu_keys_(cpu_key),
-      slots_{first_available({Kind::Cpp, Kind::Reference, Kind::Python}, kinds),
-             first_available({Kind::Python, Kind::Cpp}, kinds)} {
+      slots_{
+          first_available(
+              {Kind::Portable, Kind::Cpp, Kind::Reference, Kind::Python, Kind::Decompose}, kinds),
+          first_available({Kind::Portable, Kind::Python, Kind::Decompose, Kind::Cpp}, kinds)} {
   constexpr std::string_view kAten = "aten::";
   std::string_view name = handle.schema().name();
   if (name.starts_with(kAten)) name.remove_prefix(kAten.size());

@@ -18,6 +18,7 @@ def setup_backend(
     driver: str,
     kernels: str | None = None,
     runtime: str | None = None,
+    requires: tuple[str, ...] = (),
 ) -> None:
     """Run setuptools for a backend. Paths are relative to setup.py.
 
@@ -25,6 +26,7 @@ def setup_backend(
     op_list: the YAML file.
     driver, kernels: folders of C and C++ sources.
     runtime: the SDK's own sources. Only the project that ships the SDK passes this.
+    requires: what the Python kernels need, besides torch and NumPy.
     """
     project = Project(
         package,
@@ -48,6 +50,14 @@ def setup_backend(
         # Makes setuptools run build_ext, and tag the wheel for this platform.
         ext_modules=[setuptools.Extension(f"{package}.native", [])],
         # torch.testing._internal needs expecttest and NumPy, and does not say so.
-        install_requires=[requirement, "expecttest", "numpy", "pyyaml", "tqdm"],
+        install_requires=[
+            requirement,
+            "expecttest",
+            "ml_dtypes",
+            "numpy>=2",
+            "pyyaml",
+            "tqdm",
+            *requires,
+        ],
         setup_requires=[] if installed else [requirement],
     )

@@ -6,7 +6,16 @@ def _words(text: str) -> frozenset[str]:
 
 
 #: In order of precedence.
-KINDS = ("runtime", "portable", "supported", "structured", "reference", "python", "autograd")
+KINDS = (
+    "runtime",
+    "portable",
+    "supported",
+    "structured",
+    "reference",
+    "python",
+    "decompose",
+    "autograd",
+)
 
 #: The sections for layouts other than dense, and the prefix of their dispatch keys.
 LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}

@@ -20,8 +20,9 @@ _IGNORED = ("non_native", "ir_gen")
 
 # An op has one C++ kernel, and runtime, portable and autograd kernels have no run-time slot.
 _EXCLUSIVE = {
-    "portable": ("supported", "structured", "reference", "python", "autograd"),
-    "runtime": ("portable", "supported", "structured", "reference", "python", "autograd"),
+    "runtime": KINDS[1:],
+    "portable": KINDS[2:],
+    "python": ("decompose",),
     "autograd": ("supported", "structured"),
     "structured": ("supported",),
 }
@@ -45,14 +46,16 @@ class OpList:
         return [aten.overloads()[name] for name in self.lines[key]]
 
     def served(self, kind: str) -> dict[str, int]:
-        """Like `lines`, but with all the forms that each structured kernel serves."""
-        forms = {
-            form.name: self.lines[kind][overload.name]
-            for overload in self.listed(kind)
-            if kind in ("structured", "python") and overload.is_structured_out
-            for form in overload.forms()
+        """Like `lines`, but with all the forms that each kernel serves."""
+        lines = self.lines[kind]
+        if kind not in ("structured", "python", "decompose"):
+            return lines
+        wrapped = self.lines["reference"].keys() | self.lines["supported"].keys()
+        return {
+            form.name: lines[op.name]
+            for op in self.listed(kind)
+            for form in (op.forms() if kind == "structured" else op.served_in_python(wrapped))
         }
-        return forms | self.lines[kind]
 
 
 def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:

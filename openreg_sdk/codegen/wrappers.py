@@ -25,6 +25,7 @@ class Wrapper:
     reference: bool = False
     python: bool = False
     structured_python: bool = False
+    decompose: bool = False
 
     @property
     def uses_stock_wrapper(self) -> bool:
@@ -37,10 +38,12 @@ class Wrapper:
     def descriptor(self) -> str:
         function = self.overload.function
         name = function.func.name
-        kinds = ", ".join(f"Kind::{kind}" for kind in self._cases())
+        kinds = ", ".join(
+            f"Kind::{kind}" for kind in (["Portable"] if self.portable else self._cases())
+        )
         cpu_key = f", DispatchKey::{self.layout}CPU" if self.layout else ""
         return (
-            f'const Op {self._op(self.overload)}("aten::{name.name}", "{name.overload_name}", '
+            f'const Op {self._op()}("aten::{name.name}", "{name.overload_name}", '
             f"DeviceCheck::{function.device_check.name}, {{{kinds}}}{cpu_key});"
         )
 
@@ -50,10 +53,14 @@ class Wrapper:
         return f"{head} {{\n{indent(self._body(), '  ')}}}\n"
 
     def _body(self) -> str:
-        launch = f"const Launch launch({self._arguments(self._op(self.overload))});\n"
+        launch = f"const Launch launch({self._arguments(self._op())});\n"
         if self.portable:
             # Views and metadata queries need no launch. They only refuse a forked child.
-            guard = launch if self.overload.function.device_guard else "initialize();\n"
+            guard = (
+                launch
+                if self.overload.function.device_guard
+                else f"note_without_launch({self._op()});\n"
+            )
             return f"{guard}{self._call_aten()}\n"
         cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}
         cases["default"] = self._boxed("run_fallback")
@@ -72,8 +79,8 @@ class Wrapper:
     def _name(self) -> str:
         return f"wrapper{self.layout}_{self.overload.cpp_name}"
 
-    def _op(self, overload: Overload) -> str:
-        return f"op{self.layout}_{overload.cpp_name}"
+    def _op(self) -> str:
+        return f"op{self.layout}_{self.overload.cpp_name}"
 
     def _arguments(self, *leading: str) -> str:
         schema_order = self.overload.function.func.arguments.flat_all
@@ -96,11 +103,12 @@ class Wrapper:
             cases["Python"] = self._boxed("run_python")
         elif self.structured_python:
             inputs = [argument.name for argument in func.arguments.flat_non_out]
-            out_op = self._op(out_form(self.overload))
             cases["Python"] = (
-                f"const StructuredPythonCall call({', '.join([out_op, *inputs])});\n"
+                f"const StructuredPythonCall call({', '.join(['launch', *inputs])});\n"
                 + self._call_structured("python")
             )
+        if self.decompose:
+            cases["Decompose"] = self._boxed("run_python")
         return cases
 
     def _call_aten(self) -> str:
@@ -161,9 +169,16 @@ def plan_wrappers(ops: OpList, layout: str = "") -> list[Wrapper]:
         wrapper(name).supported = True
     for name in ops.lines["reference"]:
         wrapper(name).reference = True
-    for name in ops.served("python"):
-        is_plain = name in ops.lines["python"] and not aten.overloads()[name].is_structured_out
-        wrapper(name).python, wrapper(name).structured_python = is_plain, not is_plain
+    served_in_python = ops.served("python")
+    for name in served_in_python:
+        overload = aten.overloads()[name]
+        has_shape_function = overload.is_structured and out_form(overload).name in served_in_python
+        wrapper(name).python, wrapper(name).structured_python = (
+            not has_shape_function,
+            has_shape_function,
+        )
+    for name in ops.served("decompose"):
+        wrapper(name).decompose = True
 
     # As in gen_backend_stubs, a functional kernel can serve the forms that are not listed.
     index = stock.class_index(ops, "supported")
@@ -181,10 +196,11 @@ def structured_python_class(overload: Overload) -> str:
     with native_function_manager(overload.function):
         parameters = ", ".join(a.defn() for a in structured.impl_arguments(overload.group))
     outputs = ", ".join(argument.name for argument in overload.function.func.arguments.out)
+    is_elementwise = overload.function.structured_inherits == "TensorIteratorBase"
     return (
         f"struct structured_{overload.cpp_name} : {stock.meta_class(overload)} {{\n"
         f"  void impl({parameters}) {{\n"
-        f"    StructuredPythonCall::run({{{outputs}}});\n"
+        f"    StructuredPythonCall::run({{{outputs}}}{', common_dtype_' if is_elementwise else ''});\n"
         "  }\n"
         "};"
     )

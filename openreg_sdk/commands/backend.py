@@ -3,9 +3,11 @@
 import argparse
 import importlib
 import importlib.util
+import sys
 from pathlib import Path
 
 from openreg_sdk.errors import UsageError
+from openreg_sdk.manifest import MANIFEST
 
 DEFAULT = "openreg"
 
@@ -17,6 +19,29 @@ def add_option(parser: argparse.ArgumentParser) -> None:
         metavar="PACKAGE",
         help="the package whose import activates a PrivateUse1 device (default: %(default)s)",
     )
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="import this after the backend, for more kernels",
+    )
+
+
+def import_more(arguments: argparse.Namespace) -> None:
+    # As under `python -m`, a module in the current folder is found.
+    sys.path.append(str(Path.cwd()))
+    try:
+        for module in arguments.imports:
+            importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"Cannot import '{error.name}'. Install it, or put its folder on PYTHONPATH."
+        ) from None
 
 
 def folder_of(package: str) -> Path:
@@ -37,6 +62,14 @@ def activate(package: str) -> str:
     if accelerator is None or accelerator.type != torch._C._get_privateuse1_backend_name():
         raise UsageError(f"Importing '{package}' adds no PrivateUse1 device. Correct --backend.")
     return accelerator.type
+
+
+def activate_from_sdk(package: str) -> str:
+    """Like `activate`, for a command that needs the SDK's runtime."""
+    device = activate(package)
+    if not (folder_of(package) / MANIFEST).exists():
+        raise UsageError(f"'{package}' is not built with the SDK, which this command needs.")
+    return device
 
 
 def expectations_file(arguments: argparse.Namespace, shipped_name: str) -> Path | None:

@@ -2,7 +2,6 @@
 
 import argparse
 import fnmatch
-import importlib
 import os
 import shlex
 import sys
@@ -28,9 +27,8 @@ def _positive(text: str) -> int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     backend.add_option(parser)
+    backend.add_import_option(parser)
     add = parser.add_argument
-    add("--import", dest="imports", action="append", default=[], metavar="MODULE",
-        help="import this after the backend, for more kernels")  # fmt: skip
     for field, example in (("op", "add,'linalg.*'"), ("dtype", "float32"), ("check", "values,out")):
         add(f"--{field}", action="append", default=[], metavar="NAMES", help=f"as in {example}")
     add("--quick", action="store_true", help=f"{_QUICK_SAMPLES} samples a case, in fewer dtypes")
@@ -85,14 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _select_cases(arguments: argparse.Namespace) -> list[Case]:
-    try:
-        for module in arguments.imports:
-            importlib.import_module(module)
-        from openreg_sdk.testing.suites import all_cases
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f"Cannot import '{error.name}'. Install it, or put its folder on PYTHONPATH."
-        ) from None
+    backend.import_more(arguments)
+    from openreg_sdk.testing.suites import all_cases
 
     cases = list(all_cases())
     filters = {"op": arguments.op, "dtype": arguments.dtype, "check": arguments.check}

@@ -9,7 +9,7 @@ import torch
 
 from openreg_sdk.testing.calls import gradients
 from openreg_sdk.testing.oracle import assert_matches_cpu
-from openreg_sdk.testing.trees import copy_to, tensors
+from openreg_sdk.testing.trees import DOUBLE_CPU, copy_to, tensors
 
 #: A description, and what to run on a device.
 Trial = tuple[str, Callable[[str], None]]
@@ -36,7 +36,7 @@ def module_trials(info: Any, dtype: torch.dtype, with_gradients: bool) -> Iterat
 
 
 def _run_module(template: torch.nn.Module, arguments: Any, with_gradients: bool, side: str) -> Any:
-    module = copy.deepcopy(template).to(side)
+    module = copy.deepcopy(template).to(side, torch.float64 if side is DOUBLE_CPU else None)
     args, kwargs = copy_to(side, arguments)
     with torch.set_grad_enabled(with_gradients):
         results = module(*args, **kwargs)

@@ -2,17 +2,20 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from openreg_sdk.testing.trees import is_dense, leaves, tensors
+from openreg_sdk.testing.trees import DOUBLE_CPU, in_double, is_dense, leaves, tensors
 
 #: Builds its own inputs on the given device, and returns the results to compare.
 Scenario = Callable[[str], Any]
 
+# How many times the CPU's own rounding error another kernel may make.
+_ROUNDING_FACTOR = 4
 _REPEATS = 300
 _FALSE_ALARM_RATE = 1e-7
 # The Kolmogorov-Smirnov bound for two samples. It counts repeats and not elements, because the
@@ -22,6 +25,10 @@ _LARGEST_CDF_GAP = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / _REPEATS)
 
 class CpuRefuses(Exception):
     """The scenario fails on the CPU, so there is nothing to compare with."""
+
+
+class DiffersByRounding(UserWarning):
+    """A result is outside the CPU's tolerance, but about as near the true value as the CPU's."""
 
 
 @contextlib.contextmanager
@@ -55,10 +62,37 @@ def assert_matches_cpu(scenario: Scenario, device: str) -> None:
     try:
         for position, (got, want) in enumerate(pairs):
             _assert_close(position, got, want)
-    except AssertionError:
-        if not is_random:
+    except AssertionError as difference:
+        if is_random:
+            _assert_same_distributions(scenario, device)
+        elif _only_rounding_differs(pairs, scenario):
+            warnings.warn(str(difference), DiffersByRounding, stacklevel=2)
+        else:
             raise
-        _assert_same_distributions(scenario, device)
+
+
+def _only_rounding_differs(pairs: list[tuple[Any, Any]], scenario: Scenario) -> bool:
+    try:
+        for (got, want), true in zip(pairs, leaves(scenario(DOUBLE_CPU)), strict=True):
+            assert_as_accurate(got, want, true)
+    except Exception:  # also from an op that the CPU cannot run in float64
+        return False
+    return True
+
+
+def assert_as_accurate(got: Any, want: Any, true: Any) -> None:
+    """Assert that `got` is close to the CPU's `want`, or about as near the float64 result."""
+    with contextlib.suppress(AssertionError):
+        return _assert_close(0, got, want)
+    assert isinstance(want, Tensor) and (want.is_floating_point() or want.is_complex())
+    error, true = in_double(got.detach()) - true.detach(), true.detach()
+    cpu_error = (in_double(want.detach()) - true).abs().nan_to_num(0, 0).max()
+    # Half of an element's digits must hold, however large the error of another one is.
+    typical = true.abs().nan_to_num(0, 0).clamp_min(true.abs().nan_to_num(0, 0).median())
+    slack = (_ROUNDING_FACTOR * cpu_error).minimum(typical * torch.finfo(want.dtype).eps ** 0.5)
+    excess = error.sgn() * (error.abs() - slack).clamp_min(0)
+    nearest = torch.where(error.isfinite(), true + excess, in_double(got.detach()))
+    _assert_close(0, nearest.to(want.dtype), true.to(want.dtype))
 
 
 def _assert_same_kind(position: int, got: Any, want: Any, device: str) -> None:

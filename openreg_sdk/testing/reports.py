@@ -13,6 +13,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 _JUNIT_TAGS = {
     Status.NOT_COMPARED: "skipped",
     Status.EXPECTED_FAILURE: "skipped",
+    Status.ROUNDING: "system-out",
     Status.FALLBACK: "system-out",
     Status.UNEXPECTED_PASS: "failure",
     Status.FAILED: "failure",

@@ -17,6 +17,7 @@ class Status(StrEnum):
 
     NOT_COMPARED = "not compared"  # skipped, or the CPU refuses every sample
     PASSED = "passed"
+    ROUNDING = "passed within rounding"  # not the CPU's values, but as near the true ones
     FALLBACK = "passed with fallback"
     EXPECTED_FAILURE = "expected failure"
     UNEXPECTED_PASS = "unexpected pass"

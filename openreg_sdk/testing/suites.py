@@ -16,7 +16,7 @@ from torch.testing._internal.common_optimizers import optim_db
 from openreg_sdk import fallback
 from openreg_sdk.testing import model_checks, op_checks
 from openreg_sdk.testing.model_checks import Trial
-from openreg_sdk.testing.oracle import CpuRefuses
+from openreg_sdk.testing.oracle import CpuRefuses, DiffersByRounding
 from openreg_sdk.testing.results import Case, Result, Status
 
 _MODEL_DTYPES = (torch.float32, torch.float64)
@@ -67,10 +67,13 @@ def run_case(case: Case, max_samples: int | None = None) -> Result:
     torch.manual_seed(0)
     fallback.reset_fallback_counts()
     start = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(record=True, action="ignore") as rounded:
+        warnings.simplefilter("always", DiffersByRounding)
         status, message = _run_trials(itertools.islice(all_cases()[case](), max_samples), device)
     if status is Status.PASSED and (used := fallback.fallback_counts()):
         status, message = Status.FALLBACK, f"Ran on the CPU: {', '.join(used)}"
+    elif status is Status.PASSED and rounded:
+        status, message = Status.ROUNDING, str(rounded[0].message)
     return Result(case, status, message, round(time.perf_counter() - start, 4))
 
 

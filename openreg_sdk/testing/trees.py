@@ -8,6 +8,23 @@ from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
 
+class _DoubleCpu(str):
+    pass
+
+
+#: The CPU, as a place where `copy_to` also widens floating tensors and dtypes to 64 bits.
+DOUBLE_CPU = _DoubleCpu("cpu")
+
+
+def in_double(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        wide = leaf.detach().to("cpu", in_double(leaf.dtype), copy=True)
+        return wide.requires_grad_(leaf.requires_grad)
+    if isinstance(leaf, torch.dtype) and (leaf.is_floating_point or leaf.is_complex):
+        return torch.complex128 if leaf.is_complex else torch.float64
+    return leaf
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, PackedSequence):
         # Its batch sizes stay on the CPU on every device.
@@ -45,20 +62,22 @@ def is_dense(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
-def copy_to(device: str, tree: Any) -> Any:
-    """Copy CPU arguments, keeping their strides, offsets, lazy bits and shared storages."""
+def copy_to(device: str, tree: Any, source: str = "cpu") -> Any:
+    """Copy arguments, keeping their strides, offsets, lazy bits and shared storages."""
+    if device is DOUBLE_CPU:
+        return map_leaves(in_double, tree)
     storages: dict[int, torch.UntypedStorage] = {}
     copies: dict[int, Tensor] = {}
 
     def copy_tensor(tensor: Tensor) -> Tensor:
         if not is_dense(tensor):
             return tensor.detach().to(device, copy=True)
-        source = tensor.untyped_storage()
-        if source._cdata not in storages:
-            storages[source._cdata] = torch.UntypedStorage(source.nbytes(), device=device)
-            storages[source._cdata].copy_(source)
+        storage = tensor.untyped_storage()
+        if storage._cdata not in storages:
+            storages[storage._cdata] = torch.UntypedStorage(storage.nbytes(), device=device)
+            storages[storage._cdata].copy_(storage)
         copy = torch.empty(0, dtype=tensor.dtype, device=device)
-        copy.set_(storages[source._cdata], tensor.storage_offset(), tensor.shape, tensor.stride())
+        copy.set_(storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride())
         torch._C._set_conj(copy, tensor.is_conj())
         torch._C._set_neg(copy, tensor.is_neg())
         return copy
@@ -68,7 +87,7 @@ def copy_to(device: str, tree: Any) -> Any:
             if id(leaf) not in copies:
                 copies[id(leaf)] = copy_tensor(leaf).requires_grad_(leaf.requires_grad)
             return copies[id(leaf)]
-        if isinstance(leaf, str | torch.device) and str(leaf) == "cpu":
+        if isinstance(leaf, str | torch.device) and str(leaf).partition(":")[0] == source:
             return type(leaf)(device)
         return leaf
 

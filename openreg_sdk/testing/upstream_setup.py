@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.testing._internal import common_device_type
 from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
+from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 from torch.testing._internal.opinfo.core import DecorateInfo
 
@@ -15,6 +16,9 @@ def admit_device(device_type: str) -> None:
     base = common_device_type.PrivateUse1TestBase
     base.bypass_device_restrictions = True
     base.set_test_configs(op_overrides=_cpu_overrides())
+
+    for module in module_db:
+        module.decorators += tuple(_for(device_type, d) for d in _cpu_decorators(module))
 
     for optimizer in optim_db:
         if "cpu" in optimizer.supports_fused_on:
@@ -42,7 +46,16 @@ def _cpu_overrides() -> dict[str, list[Any]]:
     for op in (*op_db, *python_ref_db):
         if op.name.startswith("jiterator"):
             overrides[op.full_name] = [DecorateInfo(unittest.skip("Jiterator compiles CUDA code"))]
-        for decorator in op.decorators:
-            if getattr(decorator, "device_type", None) == "cpu":
-                overrides.setdefault(op.full_name, []).append(copy.copy(decorator))
+        for decorator in _cpu_decorators(op):
+            overrides.setdefault(op.full_name, []).append(copy.copy(decorator))
     return overrides
+
+
+def _cpu_decorators(info: Any) -> list[Any]:
+    return [d for d in info.decorators if getattr(d, "device_type", None) == "cpu"]
+
+
+def _for(device_type: str, decorator: Any) -> Any:
+    shared = copy.copy(decorator)
+    shared.device_type = device_type
+    return shared

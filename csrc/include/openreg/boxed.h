@@ -1,4 +1,4 @@
-// The kinds of kernel that take their arguments as IValues: Python kernels and the fallback.
+// The kinds of kernel that take their arguments as IValues: Python ones and the fallback.
 #pragma once
 
 #include <ATen/core/boxing/impl/boxing.h>
@@ -25,22 +25,22 @@ template <class Result, class... Args>
 // PyTorch's shape function prepares the outputs and calls run() with them.
 class OPENREG_API StructuredPythonCall {
  public:
-  // `out_op` is the out= overload, under whose name the kernel is declared.
   template <class... Args>
-  explicit StructuredPythonCall(const Op& out_op, const Args&... inputs) : out_op_(out_op) {
-    (stack_.push_back(c10::IValue(inputs)), ...);
+  explicit StructuredPythonCall(const Launch& launch, const Args&... inputs) : launch_(launch) {
+    (inputs_.emplace_back(inputs), ...);
     enter();
   }
   StructuredPythonCall(const StructuredPythonCall&) = delete;
   ~StructuredPythonCall();
 
-  static void run(at::TensorList outputs);
+  // `promoted` is the dtype that an elementwise op computes in.
+  static void run(at::TensorList outputs, at::ScalarType promoted = at::ScalarType::Undefined);
 
  private:
   void enter();
 
-  const Op& out_op_;
-  c10::Stack stack_;
+  const Launch& launch_;
+  c10::SmallVector<c10::IValue, 6> inputs_;
   StructuredPythonCall* outer_ = nullptr;
 };
 

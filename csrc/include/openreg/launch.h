@@ -11,6 +11,7 @@
 
 namespace openreg {
 
+class Observer;
 struct ThreadState;
 
 struct Operand {
@@ -62,16 +63,24 @@ class OPENREG_API Launch {
 
   void begin();
   void find_device();
+  void tell_observers();
+  void end();
   [[noreturn]] void refuse_devices(const Operand& first, const Operand& second) const;
 
   const Op& op_;
   c10::SmallVector<Operand, 8> operands_;
   ThreadState* thread_ = nullptr;
+  // Those that have been told of this launch.
+  c10::ArrayRef<Observer*> observers_;
   c10::DeviceIndex device_ = -1;
   c10::DeviceIndex previous_device_ = -1;
   Kind kind_ = Kind::Fallback;
   bool was_lending_ = false;
   bool spans_devices_ = false;
 };
+
+// For an op that touches no elements, such as a view. It gets a launch only while a tool is
+// watching.
+OPENREG_API void note_without_launch(const Op& op);
 
 }  // namespace openreg

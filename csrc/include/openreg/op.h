@@ -10,7 +10,7 @@
 
 namespace openreg {
 
-enum class Kind : uint8_t { Cpp, Reference, Python, Fallback };
+enum class Kind : uint8_t { Portable, Cpp, Reference, Python, Decompose, Fallback };
 
 // Picks the order of precedence among an op's kinds.
 enum class KernelMode : uint8_t { All, Python };
@@ -26,6 +26,9 @@ struct Parameter {
   Placement placement;
 };
 
+// Takes a name such as "aten::add.Tensor".
+c10::OperatorHandle find_op(const std::string& name);
+
 class OPENREG_API Op {
  public:
   // `cpu_key` is the CPU's dispatch key for the layout that this Op serves.
@@ -37,6 +40,8 @@ class OPENREG_API Op {
   const c10::OperatorHandle& handle() const { return handle_; }
   c10::DispatchKeySet cpu_keys() const { return cpu_keys_; }
   const Parameter& parameter(size_t position) const { return parameters_[position]; }
+  // Whether the op writes an argument that its schema calls read-only.
+  bool updates_silently(size_t position) const;
   Kind kind(KernelMode mode) const { return slots_[static_cast<size_t>(mode)]; }
 
   // As in "aten::add.Tensor".

@@ -1,6 +1,7 @@
 // Reference kernels: ATen's CPU kernel, run in place on device memory.
 #pragma once
 
+#include <openreg/boxed.h>
 #include <openreg/host_views.h>
 
 #include <tuple>
@@ -93,12 +94,16 @@ auto run_reference(const Launch& launch, Result (*redispatch)(c10::DispatchKeySe
   }
 }
 
-// For a C++ kernel that builds on a CPU kernel: reference<at::_ops::mm>(a, b).
+// For a C++ kernel that builds on a CPU kernel: reference<at::_ops::mm>(a, b). It takes the
+// fallback where reference kernels are off.
 template <class Operator, class... Args>
 auto reference(Args&&... args) {
-  static const Op op(Operator::name, Operator::overload_name, DeviceCheck::NoCheck, {});
+  static const Op op(Operator::name, Operator::overload_name, DeviceCheck::NoCheck,
+                     {Kind::Reference});
   const Launch launch(op, args...);
-  return run_reference(launch, &Operator::redispatch, std::forward<Args>(args)...);
+  const auto in_place = [&] { return run_reference(launch, &Operator::redispatch, args...); };
+  if (launch.kind() == Kind::Reference) return in_place();
+  return boxed<decltype(in_place())>(run_fallback, launch, args...);
 }
 
 }  // namespace openreg

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from openreg.kernels._precision import widened
+from openreg.kernels.accelerator_only._precision import widened
 from openreg_sdk.kernels import kernel
 
 
@@ -21,13 +21,13 @@ def _inverse_std(variance: Tensor, eps: float) -> Tensor:
     return shifted.rsqrt().masked_fill_(shifted == 0, 0)
 
 
-@kernel("batch_norm_stats")
+@kernel("batch_norm_stats", tensors=True, check=False)
 def stats(input: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     variance, mean = torch.var_mean(widened(input), _all_but_channels(input), correction=0)
     return mean, _inverse_std(variance, eps)
 
 
-@kernel("batch_norm_gather_stats_with_counts")
+@kernel("batch_norm_gather_stats_with_counts", tensors=True, check=False)
 def gather_stats_with_counts(
     input: Tensor,
     mean: Tensor,
@@ -53,7 +53,7 @@ def gather_stats_with_counts(
     return merged_mean, _inverse_std(squared_error / total, eps)
 
 
-@kernel("batch_norm_gather_stats")
+@kernel("batch_norm_gather_stats", tensors=True, check=False)
 def gather_stats(
     input: Tensor,
     mean: Tensor,
@@ -70,7 +70,7 @@ def gather_stats(
     )
 
 
-@kernel("batch_norm_elemt", "batch_norm_elemt.out")
+@kernel("batch_norm_elemt", tensors=True, check=False)
 def normalize(
     input: Tensor,
     weight: Tensor | None,
@@ -78,17 +78,15 @@ def normalize(
     mean: Tensor,
     invstd: Tensor,
     eps: float,
-    *,
-    out: Tensor | None = None,
 ) -> Tensor:
     scale = invstd if weight is None else invstd * weight
     result = (widened(input) - _per_channel(mean, input)).mul_(_per_channel(scale, input))
     if bias is not None:
         result += _per_channel(bias, input)
-    return result.to(input.dtype) if out is None else out.resize_(result.shape).copy_(result)
+    return result.to(input.dtype)
 
 
-@kernel("batch_norm_backward_reduce")
+@kernel("batch_norm_backward_reduce", tensors=True, check=False)
 def backward_reduce(
     grad_out: Tensor,
     input: Tensor,
@@ -111,7 +109,7 @@ def backward_reduce(
     )
 
 
-@kernel("batch_norm_backward_elemt")
+@kernel("batch_norm_backward_elemt", tensors=True, check=False)
 def backward_input(
     grad_out: Tensor,
     input: Tensor,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.types import Number
 
-from openreg.kernels._precision import compute_dtype
+from openreg.kernels.accelerator_only._precision import compute_dtype
 from openreg_sdk.kernels import kernel
 
 
@@ -16,7 +16,7 @@ def _product(
     left: Tensor,
     right: Tensor,
     out_dtype: torch.dtype,
-    **options: Number | Tensor | None,
+    **options: Number,
 ) -> Tensor:
     if left.dtype != right.dtype:
         raise RuntimeError(f"input dtypes must be the same, but got {left.dtype} and {right.dtype}")
@@ -30,25 +30,25 @@ def _product(
     return op(*(tensor.to(out_dtype) for tensor in (*addend, left, right)), **options)
 
 
-@kernel("mm.dtype", "mm.dtype_out")
-def mm(self: Tensor, mat2: Tensor, out_dtype: torch.dtype, *, out: Tensor | None = None) -> Tensor:
-    return _product(torch.mm, [], self, mat2, out_dtype, out=out)
+@kernel("mm.dtype", tensors=True, check=False)
+def mm(self: Tensor, mat2: Tensor, out_dtype: torch.dtype) -> Tensor:
+    return _product(torch.mm, [], self, mat2, out_dtype)
 
 
-@kernel("bmm.dtype", "bmm.dtype_out")
-def bmm(self: Tensor, mat2: Tensor, out_dtype: torch.dtype, *, out: Tensor | None = None) -> Tensor:
-    return _product(torch.bmm, [], self, mat2, out_dtype, out=out)
+@kernel("bmm.dtype", tensors=True, check=False)
+def bmm(self: Tensor, mat2: Tensor, out_dtype: torch.dtype) -> Tensor:
+    return _product(torch.bmm, [], self, mat2, out_dtype)
 
 
-@kernel("addmm.dtype", "addmm.dtype_out")
+@kernel("addmm.dtype", tensors=True, check=False)
 def addmm(
-    self: Tensor, mat1: Tensor, mat2: Tensor, out_dtype: torch.dtype, **options: Number | Tensor
+    self: Tensor, mat1: Tensor, mat2: Tensor, out_dtype: torch.dtype, **options: Number
 ) -> Tensor:
     return _product(torch.addmm, [self], mat1, mat2, out_dtype, **options)
 
 
-@kernel("baddbmm.dtype", "baddbmm.dtype_out")
+@kernel("baddbmm.dtype", tensors=True, check=False)
 def baddbmm(
-    self: Tensor, batch1: Tensor, batch2: Tensor, out_dtype: torch.dtype, **options: Number | Tensor
+    self: Tensor, batch1: Tensor, batch2: Tensor, out_dtype: torch.dtype, **options: Number
 ) -> Tensor:
     return _product(torch.baddbmm, [self], batch1, batch2, out_dtype, **options)

@@ -6,7 +6,7 @@ Each gets the gates' matrix products, and leaves a workspace for its backward.
 import torch
 from torch import Tensor
 
-from openreg.kernels._precision import widened
+from openreg.kernels.accelerator_only._precision import widened
 from openreg_sdk.kernels import kernel
 
 _sigmoid_backward = torch.ops.aten.sigmoid_backward.default
@@ -38,7 +38,7 @@ def _like(reference: Tensor, *results: Tensor) -> tuple[Tensor, ...]:
     return tuple(result.to(reference.dtype).contiguous() for result in results)
 
 
-@kernel("_thnn_fused_lstm_cell")
+@kernel("_thnn_fused_lstm_cell", tensors=True, check=False)
 def lstm_cell(
     input_gates: Tensor,
     hidden_gates: Tensor,
@@ -55,7 +55,7 @@ def lstm_cell(
     return _like(cx, cy.tanh().mul_(out_gate), cy, gates)
 
 
-@kernel("_thnn_fused_lstm_cell_backward_impl")
+@kernel("_thnn_fused_lstm_cell_backward_impl", tensors=True, check=False)
 def lstm_cell_backward(
     grad_hy: Tensor | None,
     grad_cy: Tensor | None,
@@ -82,7 +82,7 @@ def lstm_cell_backward(
     return grad_gates, grad_cx, grad_gates.sum(0) if has_bias else None
 
 
-@kernel("_thnn_fused_gru_cell")
+@kernel("_thnn_fused_gru_cell", tensors=True, check=False)
 def gru_cell(
     input_gates: Tensor,
     hidden_gates: Tensor,
@@ -100,7 +100,7 @@ def gru_cell(
     return _like(hx, hy, torch.cat((reset, update, new, hx, hidden_new), 1))
 
 
-@kernel("_thnn_fused_gru_cell_backward")
+@kernel("_thnn_fused_gru_cell_backward", tensors=True, check=False)
 def gru_cell_backward(
     grad_hy: Tensor, workspace: Tensor, has_bias: bool
 ) -> tuple[Tensor | None, ...]:
