@@ -28,7 +28,7 @@ format: $(VENV)/.tools
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP_FILES)
 
-benchmark: build
+benchmark: build $(VENV)/.tools
 	$(BIN)/python -m benchmarks
 
 build: $(VENV)/.installed

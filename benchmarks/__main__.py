@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import torch
 
 import openreg
-from benchmarks import models, ops
+from benchmarks import models, ops, real_models
 from benchmarks.timing import Comparison, compare
 
 _PLACEMENTS = 9
@@ -15,7 +15,7 @@ _PLACEMENTS = 9
 
 def _print_row(name: str, result: Comparison) -> None:
     cpu, device = result.cpu_seconds * 1e6, result.device_seconds * 1e6
-    print(f"{name:<28}{cpu:>14,.2f}{device:>14,.2f}{result.ratio:>8.2f}", flush=True)
+    print(f"{name:<28}{cpu:>11,.2f} us{device:>11,.2f} us{result.ratio:>8.2f}", flush=True)
 
 
 def _print_summary(title: str, results: Iterable[tuple[str, Comparison]]) -> None:
@@ -54,19 +54,33 @@ def time_models() -> None:
     _print_summary("all", results.items())
 
 
+def time_real_models() -> None:
+    for name, make_forward in real_models.FORWARDS.items():
+        _print_row(name, compare(make_forward("cpu"), make_forward("openreg"), 9, 0.1))
+
+
+def measure_memory() -> None:
+    for name in real_models.MEMORY_LOADS:
+        cpu, device = (real_models.peak_bytes(name, side) / 2**20 for side in ("cpu", "openreg"))
+        print(f"{name:<28}{cpu:>10,.0f} MiB{device:>10,.0f} MiB{device / cpu:>8.2f}", flush=True)
+
+
 def main() -> None:
     suites: dict[str, Callable[[], None]] = {
         "tiny": partial(time_ops, ops.TINY, 0.005),
         "large": partial(time_ops, ops.LARGE, 0.02),
         "models": time_models,
+        "real-models": time_real_models,
+        "memory": measure_memory,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("suite", nargs="?", choices=suites, help="default: all of them")
     chosen = parser.parse_args().suite
     openreg.set_fallback_policy("error")
     for name in [chosen] if chosen else suites:
-        print(f"\n{name:<28}{'CPU, us':>14}{'device, us':>14}{'ratio':>8}")
+        print(f"\n{name:<28}{'CPU':>14}{'device':>14}{'ratio':>8}")
         suites[name]()
 
 
-main()
+if __name__ == "__main__":
+    main()

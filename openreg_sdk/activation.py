@@ -50,6 +50,7 @@ def activate(
     torch._register_device_module(name, device)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     process_boundary.install()
+    _let_control_flow_pass_autocast()
     user_frames.library_packages.add(package_folder.name)
     atexit.register(_let_autograd_threads_finish, name)
 
@@ -70,6 +71,15 @@ def _read_manifest(package_folder: Path) -> Manifest:
             f"torch=={manifest.torch_release}."
         )
     return manifest
+
+
+def _let_control_flow_pass_autocast() -> None:
+    """Operators such as torch.cond skip autocast by a list of keys that lacks this device's."""
+    key = torch._C._parse_dispatch_key("AutocastPrivateUse1")
+    assert key is not None
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
+    for operator in torch._ops._higher_order_ops.values():
+        operator.fallthrough(key)
 
 
 def _let_autograd_threads_finish(name: str) -> None:

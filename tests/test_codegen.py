@@ -15,6 +15,7 @@ CASES = {
     "autograd": "autograd: [relu6]",
     "structured": "structured: [neg.out]",
     "python": "python: [trace, avg_pool2d.out]\nreference: [trace]",
+    "decompose": "decompose: [frac]",
     "layouts": "sparse_coo:\n  portable: [_nnz]\n  reference: [neg]\nnested:\n  reference: [neg]",
 }
 

@@ -8,6 +8,7 @@ import torch
 from openreg_sdk.errors import UsageError
 from openreg_sdk.testing import reports
 from openreg_sdk.testing.expectations import read_expectations
+from openreg_sdk.testing.oracle import assert_as_accurate
 from openreg_sdk.testing.results import Case, Result, Run, Status
 from tests.helpers import ROOT, D, cli
 
@@ -122,6 +123,32 @@ def test_diff_fails_only_when_a_case_gets_worse(tmp_path):
 def test_openreg_conforms(mode):
     done = cli("conformance", *mode, OPENREG_FALLBACK="error", timeout=7200)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
+    assert Status.ROUNDING not in done.stdout, "Reference kernels give the CPU's own values"
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        "--quick --dtype float32 --check values,gradients,out,inplace",
+        "--quick --dtype bfloat16,int64,complex64 --check values",
+        pytest.param("--dtype float32 --check values,gradients", marks=pytest.mark.slow),
+        pytest.param("--check values", marks=pytest.mark.slow),
+    ],
+)
+def test_the_python_kernels_conform(cases):
+    expected = ("--expectations", ROOT / "yaml/python_kernel_failures.yaml")
+    mode = {"OPENREG_KERNELS": "python", "OPENREG_FALLBACK": "error"}
+    done = cli("conformance", *cases.split(), *expected, **mode, timeout=7200)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr
+
+
+def test_rounding_is_told_apart_from_a_wrong_value():
+    true = torch.tensor([1e4, 30.0, 1.0], dtype=torch.float64)
+    cpu = (true + torch.tensor([2e-3, 1e-4, 0])).float()
+    assert_as_accurate((true + torch.tensor([0, -3e-4, 1e-4])).float(), cpu, true)
+    for wrong in ([0.1, 0, 0], [0, 0, 0.02], [0, torch.nan, 0]):
+        with pytest.raises(AssertionError):
+            assert_as_accurate((true + torch.tensor(wrong)).float(), cpu, true)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+import openreg
 from tests.helpers import D, assert_same
 
 
@@ -63,8 +64,14 @@ def train(model, batch):
         return history, model.eval()(batch), list(model.buffers())
 
 
+@pytest.fixture(params=["all", "python"])
+def kernels(request):
+    with openreg.use_kernels(request.param):
+        yield
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_training_matches_the_cpu(name):
+def test_training_matches_the_cpu(name, kernels):
     build, shape = MODELS[name]
     model, batch = build(), torch.randn(shape)
     got = train(copy.deepcopy(model).to(D), batch.to(D))
@@ -98,6 +105,40 @@ def test_a_traced_model_with_dynamic_shapes_matches_eager():
     assert_same(train(traced, batch), train(model, batch))
 
 
+def resnet18():
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+    batch = {"pixel_values": torch.randn(8, 3, 64, 64), "labels": torch.randint(2, (8,))}
+    return ResNetForImageClassification(config), batch
+
+
+def gpt2():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    no_dropout = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)
+    tokens = torch.randint(50257, (2, 24))
+    model = GPT2LMHeadModel(GPT2Config(n_layer=3, n_embd=64, n_head=4, **no_dropout))
+    return model, {"input_ids": tokens, "labels": tokens}
+
+
+@pytest.mark.parametrize("build", [resnet18, gpt2])
+def test_python_kernels_train_real_models_to_the_cpus_losses(build):
+    def losses(model, batch):
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+        for _ in range(4):
+            optimizer.zero_grad()
+            loss = model(**batch).loss
+            loss.backward()
+            optimizer.step()
+            yield loss.item()
+
+    model, batch = build()
+    with openreg.use_kernels("python"):
+        got = list(losses(copy.deepcopy(model).to(D), {k: v.to(D) for k, v in batch.items()}))
+    assert got == pytest.approx(list(losses(model, batch)), rel=1e-3) and got[-1] < got[0]
+
+
 def generates_the_cpus_tokens(model, prompt):
     options = {"max_new_tokens": 20, "do_sample": False, "pad_token_id": 0}
     want = model.generate(prompt, **options)
@@ -105,7 +146,7 @@ def generates_the_cpus_tokens(model, prompt):
     return got.device.type == D and got.tolist() == want.tolist()
 
 
-def test_a_small_gpt2_generates_the_cpus_tokens():
+def test_a_small_gpt2_generates_the_cpus_tokens(kernels):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     config = GPT2Config(n_layer=2, n_embd=32, n_head=2, initializer_range=1.0)
@@ -113,7 +154,7 @@ def test_a_small_gpt2_generates_the_cpus_tokens():
 
 
 @pytest.mark.slow
-def test_distilgpt2_generates_the_cpus_tokens():
+def test_distilgpt2_generates_the_cpus_tokens(kernels):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name = "distilbert/distilgpt2"

@@ -1,163 +1,205 @@
+"""The kernel set. `openreg conformance` compares its values; these cover what that cannot."""
+
 import copy
-import traceback
+import warnings
 
 import pytest
 import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 import openreg
-from openreg_sdk import kernels
-from tests.helpers import D, assert_same, output_of
-
-aten = torch.ops.aten
-
-
-@pytest.fixture
-def replace(monkeypatch):
-    return lambda op, function: monkeypatch.setitem(kernels.declared, f"aten::{op}", function)
+from openreg_sdk.codegen import aten
+from openreg_sdk.codegen.coverage import op_list_of
+from openreg_sdk.kernels import declarations
+from openreg_sdk.testing.oracle import assert_matches_cpu
+from openreg_sdk.testing.trees import copy_to
+from openreg_sdk.tools.trace import Trace
+from tests.helpers import ROOT, D, assert_same, output_of
 
 
-@pytest.mark.parametrize("cell", [nn.LSTMCell, nn.GRUCell])
-@pytest.mark.parametrize("bias", [True, False])
-def test_fused_cells_have_the_right_first_and_second_derivatives(cell, bias):
-    module = cell(3, 2, bias=bias).to(D, torch.float64)
-    x, h, c = (
-        torch.randn(2, n, dtype=torch.float64, device=D, requires_grad=True) for n in (3, 2, 2)
-    )
-
-    def step(x, h, c, *_parameters):
-        return module(x, (h, c) if cell is nn.LSTMCell else h)
-
-    assert torch.autograd.gradcheck(step, (x, h, c, *module.parameters()))
-    assert torch.autograd.gradgradcheck(step, (x, h, c))
-
-
-@pytest.mark.parametrize("rnn", [nn.LSTM, nn.GRU])
-def test_recurrent_layers_under_autocast(rnn):
-    module, x = rnn(4, 4).to(D), torch.randn(3, 2, 4, device=D)
-    with torch.autocast(D, torch.bfloat16):
-        output = module(x)[0]
-    output.sum().backward()
-    assert output.dtype == torch.bfloat16 and module.weight_hh_l0.grad.dtype == torch.float32
-    assert_same(output.float(), module(x)[0], atol=2e-2, rtol=0)
-
-
-def test_a_cell_names_the_shapes_that_it_refuses():
-    gates = torch.ones(2, 7, device=D)
-    with pytest.raises(RuntimeError, match=r"got \[2, 2\], \[2, 7\] and \[2, 7\]"):
-        aten._thnn_fused_lstm_cell(gates, gates, gates[:, :2])
-
-
-@pytest.mark.parametrize("shape", [(7, 3), (7, 3, 4, 2)])
-@pytest.mark.parametrize("affine", [True, False])
-def test_sync_batch_norm_over_uneven_shards_equals_batch_norm(shape, affine):
-    x, grad = torch.randn(shape).mul(3).add(5).requires_grad_(), torch.randn(shape)
-    weight, bias = (torch.randn(3, requires_grad=True) if affine else None for _ in range(2))
-    running = [torch.zeros(3), torch.ones(3)]
-    w, b, *ours = (t if t is None else t.detach().to(D) for t in (weight, bias, *running))
-    want = nn.functional.batch_norm(x, *running, weight, bias, True, 0.1, 1e-5)
-    want.backward(grad)
-
-    shards, grads = (t.detach().to(D).split([2, 5]) for t in (x, grad))
-    counts = torch.tensor([s.numel() // 3 for s in shards], device=D)
-    means, invstds = zip(*(torch.batch_norm_stats(s, 1e-5) for s in shards), strict=True)
-    mean, invstd = torch.batch_norm_gather_stats_with_counts(
-        shards[0], torch.stack(means), torch.stack(invstds), *ours, 0.1, 1e-5, counts.float()
-    )
-    assert_same(ours, running)
-    assert_same(
-        torch.cat([torch.batch_norm_elemt(s, w, b, mean, invstd, 1e-5) for s in shards]), want
-    )
-
-    pairs = list(zip(grads, shards, strict=True))
-    reduced = [
-        torch.batch_norm_backward_reduce(*p, mean, invstd, w, True, True, True) for p in pairs
-    ]
-    sum_dy, sum_dy_xmu, grad_weight, grad_bias = map(sum, zip(*reduced, strict=True))
-    statistics = (mean, invstd, w, sum_dy, sum_dy_xmu, counts.int())
-    assert_same(
-        torch.cat([torch.batch_norm_backward_elemt(*p, *statistics) for p in pairs]), x.grad
-    )
-    if affine:
-        assert_same((grad_weight, grad_bias), (weight.grad, bias.grad))
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_out_dtype_keeps_the_bits_that_16_would_lose(dtype):
-    a, b = torch.randn(2, 3, 64).to(D, dtype), torch.randn(2, 64, 4).to(D, dtype)
-    want = a.cpu().float() @ b.cpu().float()
-    assert_same(torch.bmm(a, b, torch.float32), want)
-    assert_same(torch.mm(a[0], b[0], torch.float32), want[0])
-    ones, out = torch.ones(4, device=D), torch.empty(0, device=D)
-    assert torch.addmm(ones, a[0], b[0], torch.float32, beta=3, alpha=2, out=out) is out
-    assert_same(out, 3 + 2 * want[0])
-    assert_same(torch.baddbmm(ones, a, b, torch.float32), 1 + want)
-    with torch.autocast(D):
-        assert_same(torch.bmm(a, b, torch.float32), want)
-    with pytest.raises(RuntimeError, match="out_dtype must be"):
-        torch.mm(a[0], b[0], torch.float64)
-
-
-def test_one_structured_kernel_serves_three_forms_with_pytorchs_checks(replace):
-    calls, original = [], kernels.declared["aten::silu.out"]
-    replace("silu.out", lambda self, *, out: (calls.append(out.shape), original(self, out=out)))
-    x = torch.randn(2, 3)
-    want = aten.silu(x)
-    openreg.set_fallback_policy("allow")
+@pytest.fixture(autouse=True)
+def python_kernels():
     with openreg.use_kernels("python"):
-        assert_same(aten.silu(x.to(D)), want)
-        assert_same(aten.silu_(x.to(D)), want)
-        assert_same(aten.silu.out(x.to(D), out=torch.empty(0, device=D)), want)
-        with pytest.raises(RuntimeError, match="single memory location"):
-            aten.silu_(torch.ones(1, device=D).expand(3))
-    assert calls == [(2, 3)] * 3
-    assert_same(aten.silu(x.to(D)), want)
-    assert len(calls) == 3
+        yield
 
 
-def test_the_choice_of_kernel_reaches_backward(replace):
-    replace("silu_backward.grad_input", lambda grad, self, *, grad_input: grad_input.fill_(42))
-    x = torch.zeros(1, device=D, requires_grad=True)
-    y, grad = aten.silu(x), torch.ones(1, device=D)
-    openreg.set_fallback_policy("allow")
-    with openreg.use_kernels("python"):
-        assert torch.autograd.grad(y, x, grad, retain_graph=True)[0].item() == 42
-    assert torch.autograd.grad(y, x, grad)[0].item() == 0.5
+def matches_cpu(function, *inputs):
+    """Forward and backward."""
+
+    def scenario(side):
+        local = copy_to(side, inputs)
+        result = function(*local)
+        wanted = [x for x in local if x.requires_grad]
+        return result, torch.autograd.grad(result.sin().sum(), wanted) if wanted else None
+
+    assert_matches_cpu(scenario, f"{D}:0")
 
 
-def test_the_setting_turns_reference_kernels_off():
+def random(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+def test_every_listed_op_has_a_function_and_every_function_is_listed():
+    ops = op_list_of(ROOT / "openreg")
+    used = {
+        declarations.bind(f"aten::{name}", kind == "decompose").declared.removeprefix("aten::")
+        for kind in ("python", "decompose")
+        for name in ops.served(kind)
+    }
+    assert {op._name.removeprefix("aten::") for op in declarations.declared} - used <= {
+        "cholesky"  # a composite since torch 2.14
+    }
+
+
+def test_every_core_aten_op_is_served_without_reference_kernels():
+    ops = op_list_of(ROOT / "openreg")
+    served = {
+        n for kind in ("runtime", "portable", "python", "decompose") for n in ops.served(kind)
+    }
+    needs_kernel = (
+        aten.with_cpu_kernel("") | ops.lines["reference"].keys() | ops.lines["supported"].keys()
+    )
+    core = {name for name, op in aten.overloads().items() if "core" in op.function.tags}
+    assert len(core) > 190 and (core & needs_kernel) - served == set()
+
+
+def test_the_mode_reaches_backward_and_ends_with_the_block():
+    def kinds(work):
+        with Trace() as trace:
+            work()
+        return {usage.op: usage.kind for usage in trace.usages()}
+
+    x = torch.ones(2, device=D, requires_grad=True)
+    y = F.silu(x).tanh().sum()
+    in_python = kinds(lambda: y.backward(retain_graph=True))
+    assert (in_python["tanh_backward"], in_python["silu_backward"]) == ("python", "decompose")
+    assert "reference" not in in_python.values()
+    with openreg.use_kernels("all"):
+        assert kinds(y.backward)["tanh_backward"] == "reference"
+
+
+def test_the_setting_turns_reference_kernels_off_and_kernels_load_on_demand():
     code = """
-    import torch, openreg
-    torch.ones(2).to("openreg").neg()
+    import sys, torch, openreg
+    x = torch.ones(2).to("openreg")
+    assert "scipy.special" not in sys.modules
+    torch.histogram(x.neg())
     print(openreg.fallback_counts())
     """
-    assert output_of(code, OPENREG_KERNELS="python") == "{'aten::neg': 1}"
+    assert output_of(code, OPENREG_KERNELS="python") == "{'aten::histogram.bin_ct': 1}"
 
 
-class KernelBug(Exception):
-    pass
+def test_numpy_says_nothing_of_overflow_and_keeps_the_users_settings():
+    import numpy as np
+
+    with warnings.catch_warnings(action="error"), np.errstate(all="raise"):
+        assert (torch.ones(1, device=D) / 0).log().item() == torch.inf
+        assert np.geterr()["divide"] == "raise"
 
 
-@pytest.mark.parametrize("op", ["_thnn_fused_gru_cell", "_thnn_fused_gru_cell_backward"])
-def test_an_exception_arrives_with_its_type_and_traceback(replace, op):
-    def faulty_kernel(*_):
-        raise KernelBug("planted")
+def test_random_numbers_follow_the_devices_generator():
+    def draw():
+        return [torch.rand(5, device=D).tolist(), torch.randperm(9, device=D).tolist()]
 
-    cell, x = nn.GRUCell(2, 2), torch.ones(1, 2)
-    replace(op, faulty_kernel)
-    with pytest.raises(KernelBug, match="planted") as raised:
-        copy.deepcopy(cell).to(D)(x.to(D)).sum().backward()
-    assert traceback.extract_tb(raised.tb)[-1].name == "faulty_kernel"
-    assert torch.ones(2, device=D).sum() == 2
-
-
-@pytest.mark.parametrize("result", [None, "text", (), ("a", "b")])
-def test_a_result_that_does_not_fit_the_schema_names_the_op(replace, result):
-    replace("batch_norm_stats", lambda *_: result)
-    with pytest.raises(TypeError, match="kernel for aten::batch_norm_stats returned"):
-        aten.batch_norm_stats(torch.ones(2, 2, device=D), 0.1)
+    torch.manual_seed(3)
+    state, first, second = torch.openreg.get_rng_state(), draw(), draw()
+    torch.openreg.set_rng_state(state)
+    assert first == draw() != second
+    with pytest.raises(RuntimeError, match="single memory location"):
+        torch.zeros(1, device=D).expand(5).uniform_()
 
 
-def test_declaring_a_misspelt_op():
-    with pytest.raises(ValueError, match=r"Did you mean 'silu\.out'"):
-        openreg.kernel("sliu.out")
+def test_long_float32_sums_keep_their_digits():
+    x = torch.rand(1_000_000, 2)
+    for function in (
+        lambda x: x.sum(0),
+        lambda x: x.t().mean(1),
+        lambda x: x.var(0),
+        lambda x: x.cumsum(0)[-1],
+    ):
+        assert_same(function(x.to(D)), function(x.double()).float())
+
+
+@given(data=st.data())
+def test_convolutions(data):
+    rank, groups, transposed = (
+        data.draw(s) for s in (st.integers(1, 3), st.integers(1, 2), st.booleans())
+    )
+    window, stride, padding, dilation = (
+        data.draw(st.lists(st.integers(low, high), min_size=rank, max_size=rank))
+        for low, high in ((1, 3), (1, 3), (0, 2), (1, 2))
+    )
+    extra = [step - 1 if transposed else 0 for step in stride]
+    weight = random(4, 3, *window) if transposed else random(6, 4 // groups, *window)
+    bias = random(3 * groups if transposed else 6)
+    options = (stride, padding, dilation, transposed, extra, groups)
+    matches_cpu(lambda *a: torch.convolution(*a, *options), random(2, 4, *[6] * rank), weight, bias)
+
+
+@pytest.mark.parametrize("convolve", [F.conv2d, F.conv_transpose2d])
+def test_a_convolution_that_takes_many_tiles(convolve):
+    matches_cpu(lambda *a: convolve(*a, padding=2), random(2, 8, 90, 70), random(8, 8, 5, 5))
+
+
+@given(*[st.integers(1, 4)] * 2, st.integers(1, 2), st.booleans(), st.booleans())
+def test_max_pooling_breaks_ties_and_meets_nan_as_the_cpu_does(window, stride, gap, ceil, pad):
+    x = torch.tensor([0, 1, 2, torch.nan, -torch.inf])[torch.randint(5, (2, 2, 9, 8))]
+    options = (window, stride, pad * (window // 2), gap)
+    got, want = (
+        F.max_pool2d(t, *options, ceil_mode=ceil, return_indices=True) for t in (x.to(D), x)
+    )
+    assert_same(got, want, equal_nan=True)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_over_many_blocks_with_shared_heads(causal):
+    def attend(*inputs):
+        return F.scaled_dot_product_attention(*inputs, is_causal=causal, enable_gqa=True)
+
+    matches_cpu(attend, random(2, 4, 700, 8), random(2, 2, 600, 8), random(2, 2, 600, 8))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_factorisations_whose_signs_are_free_rebuild_their_input(dtype):
+    a = torch.randn(2, 4, 4, dtype=dtype, device=D)
+    u, s, vh = torch.linalg.svd(a[:, :3], full_matrices=False)
+    assert_same(u * s[:, None] @ vh, a[:, :3])
+    values, vectors = torch.linalg.eigh(a + a.mH, "U")
+    assert_same(vectors * values[:, None] @ vectors.mH, a + a.mH)
+    values, vectors = torch.linalg.eig(a)
+    assert_same(vectors * values[:, None], a.to(vectors.dtype) @ vectors)
+
+
+def test_gradients_through_those_factorisations():
+    def invariants(a):
+        u, s, vh = torch.linalg.svd(a)
+        values, vectors = torch.linalg.eigh(a + a.T)
+        return u * s.sqrt() @ vh + vectors * values.exp() @ vectors.T
+
+    matches_cpu(invariants, random(4, 4))
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_encoder_layer_with_masks(norm_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first).eval()
+    x, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[5], [3]])
+    later = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    for masks in ((None, padding), (later, None), (later, padding)):
+        with torch.no_grad(), Trace() as trace:
+            assert_same(copy.deepcopy(layer).to(D)(*copy_to(D, (x, *masks))), layer(x, *masks))
+        assert "_transformer_encoder_layer_fwd" in [usage.op for usage in trace.usages()]
+
+
+def test_loss_scaling_skips_a_step_with_overflow():
+    weight = torch.ones(2, device=D, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=1)
+    scaler = torch.amp.GradScaler(D, init_scale=4, growth_interval=1)
+    scales = []
+    for factor in (torch.inf, 0.5):
+        optimizer.zero_grad()
+        scaler.scale((weight * factor).sum()).backward()
+        scaler.step(optimizer), scaler.update(), scales.append(scaler.get_scale())
+    assert (scales, weight.tolist()) == ([2, 4], [0.5, 0.5])

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import yaml
+from openreg_sdk.codegen.op_list import read_op_list
 from tests.helpers import ROOT, cli, output_of, run
 
 
@@ -46,7 +48,7 @@ def test_every_kind_of_kernel(built):
     print(acme.calls)
     """
     printed = output_of(PRELUDE + code, cwd=built, OPENREG_FALLBACK="error")
-    assert printed == "['sum [1] torch.int32 [2]', 'neg']"
+    assert printed == "['sum [1] int32 [2]', 'neg']"
 
 
 def test_what_is_unlisted_or_cannot_run_takes_the_fallback(built):
@@ -84,6 +86,19 @@ def test_the_commands_work_on_it(built):
     only = ("--op", "cos", "--dtype", "float32", "--check", "values")
     done = cli("conformance", "--backend", "acme", *only, **options)
     assert done.stdout.endswith("0 passed, 1 passed with fallback, 0 failed\n"), done.stderr
+
+
+def test_trace_prints_lines_that_the_backend_then_accepts(built, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import torch; (-torch.eye(2).to('openreg')).abs().cos_().relu().unfold(0, 1, 1)"
+    )
+    done = cli("trace", "--missing-from", "acme", script, PYTHONPATH=built)
+    lines = done.stdout.partition("# Missing from acme.yaml:")[2]
+    missing = yaml.safe_load(lines)
+    assert (missing["python"], missing["portable"]) == (["cos.out", "relu"], ["unfold"])
+    (tmp_path / "ops.yaml").write_text("backend: PrivateUse1\ncpp_namespace: acme" + lines)
+    assert "cos_" in read_op_list(tmp_path / "ops.yaml", "acme", "2.13.0").served("python")
 
 
 def test_removing_an_op_removes_its_kernel(built, tmp_path):

@@ -179,6 +179,8 @@ python:
     - fill_.Tensor
     - linspace.out
     - logspace.out
+    - tril_indices
+    - triu_indices
     - zero_
   ctc:
     - _ctc_loss
@@ -309,10 +311,14 @@ python:
     - logical_not
     - logical_or
     - logical_xor
+    - __lshift__.Scalar
+    - __lshift__.Tensor
     - lt.Scalar_out
     - lt.Tensor_out
     - ne.Scalar_out
     - ne.Tensor_out
+    - __rshift__.Scalar
+    - __rshift__.Tensor
     - signbit
     - where.self
   losses:
@@ -527,10 +533,6 @@ decompose:
   comparison and logic:
     - isneginf
     - isposinf
-    - __lshift__.Scalar
-    - __lshift__.Tensor
-    - __rshift__.Scalar
-    - __rshift__.Tensor
   special functions:
     - mvlgamma
     - sinc
@@ -583,8 +585,6 @@ decompose:
     - pixel_unshuffle
     - roll
     - _stack
-    - tril_indices
-    - triu_indices
     - unfold_backward
   random:
     - normal.Tensor_Tensor

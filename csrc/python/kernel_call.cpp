@@ -47,13 +47,11 @@ Tensor allocate_like(const Tensor& predicted, at::Device device) {
 
 KernelCall::KernelCall(const PythonKernel& kernel, const Launch& launch,
                        const Prediction& prediction)
-    : kernel_(kernel), launch_(launch), prediction_(prediction), arrays_(kernel.has_dim) {
+    : kernel_(kernel),
+      launch_(launch),
+      prediction_(prediction),
+      arrays_(kernel.has_dim && (prediction.outputs || prediction.outputs_are_sized)) {
   if (!kernel.takes_tensors) launch.wait();
-}
-
-void KernelCall::fill(c10::ArrayRef<c10::IValue> inputs, at::TensorList outputs) {
-  outputs_are_sized_ = true;
-  run(inputs, outputs);
 }
 
 c10::Stack KernelCall::run(c10::ArrayRef<c10::IValue> inputs, at::TensorList outputs) {
@@ -69,7 +67,7 @@ c10::Stack KernelCall::run(c10::ArrayRef<c10::IValue> inputs, at::TensorList out
   c10::Stack stack;
   const auto& returns = kernel_.declared.schema().returns();
   if (kernel_.fills_outputs) {
-    if (!outputs_are_sized_) stack.assign(outputs.begin(), outputs.end());
+    if (!prediction_.outputs_are_sized) stack.assign(outputs.begin(), outputs.end());
   } else if (returns.size() == 1 && is_written(returns[0])) {
     stack.push_back(inputs[0]);
   } else if (!returns.empty()) {
@@ -181,7 +179,7 @@ c10::IValue KernelCall::result(const c10::Argument& declared, py::handle value) 
 Tensor KernelCall::store(py::handle value) {
   const size_t index = stored_++;
   const Tensor output = index < outputs_.size() ? outputs_[index] : Tensor();
-  Tensor predicted = outputs_are_sized_ ? output : Tensor();
+  Tensor predicted = prediction_.outputs_are_sized ? output : Tensor();
   if (prediction_.outputs) {
     if (index >= prediction_.outputs->size()) refuse("a list of length", stored_, index);
     predicted = (*prediction_.outputs)[index];

@@ -18,9 +18,6 @@ class KernelCall {
   // Results go into `outputs`, or into new tensors if there are none.
   c10::Stack run(c10::ArrayRef<c10::IValue> inputs, at::TensorList outputs);
 
-  // The same, for `outputs` that a structured op's shape function has sized.
-  void fill(c10::ArrayRef<c10::IValue> inputs, at::TensorList outputs);
-
  private:
   py::object call(c10::ArrayRef<c10::IValue> inputs);
   py::object argument(const c10::Argument& declared, const c10::IValue& value);
@@ -41,7 +38,6 @@ class KernelCall {
   const Prediction& prediction_;
   ArrayViews arrays_;
   at::TensorList outputs_;
-  bool outputs_are_sized_ = false;
   size_t stored_ = 0;
   // The 16-bit dtype of an input that the kernel saw in 32 bits.
   std::optional<at::ScalarType> narrow_dtype_;

@@ -12,6 +12,7 @@
 #include "../runtime/kernel_mode.h"
 #include "../runtime/streams.h"
 #include "callbacks.h"
+#include "generated_kernels.h"
 #include "late_activation.h"
 #include "overrides.h"
 #include "tracer.h"
@@ -102,6 +103,8 @@ PYBIND11_MODULE(_C, m) {
       .value("python", Kind::Python)
       .value("decompose", Kind::Decompose)
       .value("fallback", Kind::Fallback);
+  m.def("has_host_mapping", [] { return host_offset().has_value(); });
+  m.def("launch_generated", launch_generated);
   m.def("set_tracer", set_tracer);
 }
 

@@ -179,10 +179,10 @@ StructuredPythonCall::~StructuredPythonCall() {
 
 void StructuredPythonCall::run(at::TensorList outputs, at::ScalarType promoted) {
   const StructuredPythonCall& call = *structured_call;
-  Prediction prediction;
+  Prediction prediction{.outputs_are_sized = true};
   if (promoted != at::ScalarType::Undefined) prediction.promoted = promoted;
   in_python([&] {
-    KernelCall(kernel_for(call.launch_), call.launch_, prediction).fill(call.inputs_, outputs);
+    KernelCall(kernel_for(call.launch_), call.launch_, prediction).run(call.inputs_, outputs);
   });
 }
 

@@ -15,6 +15,8 @@ struct Prediction {
   std::optional<std::vector<at::Tensor>> outputs;
   // For an elementwise op: the dtype that its inputs are promoted to.
   std::optional<at::ScalarType> promoted;
+  // A structured op's shape function has sized the outputs themselves.
+  bool outputs_are_sized = false;
 };
 
 struct PythonKernel {

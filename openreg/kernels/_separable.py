@@ -7,6 +7,7 @@ gives the gradient.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from openreg.kernels._arrays import Array
@@ -19,7 +20,7 @@ class Taps(NamedTuple):
     #: Which taps count. The others are not read, and so cannot spread a NaN.
     valid: Array | None = None
 
-    def matrix(self, input_size: int, dtype: np.dtype) -> sparse.csr_array:  # type: ignore[type-arg]
+    def matrix(self, input_size: int, dtype: DTypeLike) -> sparse.csr_array:
         indices = self.indices.reshape(len(self.indices), -1)
         valid = np.ones(indices.shape, bool) if self.valid is None else self.valid
         weights = np.broadcast_to(1 if self.weights is None else self.weights, indices.shape)

@@ -34,7 +34,7 @@ class _Geometry:
             per_axis(values, rank) for values in (self.stride, self.padding, self.dilation)
         )
         sizes = list(zip(self.image[2:], self.padding, strict=True))
-        self.inside = (..., *(slice(pad, pad + size) for size, pad in sizes))
+        self.inside: Any = (..., *(slice(pad, pad + size) for size, pad in sizes))
         reaches = zip(self.grid, self.stride, self.window, self.dilation, strict=True)
         self.padded_size = [
             max(size + 2 * pad, (count - 1) * step + (taps - 1) * gap + 1)
@@ -138,7 +138,8 @@ def convolution(
         )
     if bias is not None and (bias.shape != out.shape[1:2] or bias.dtype != x.dtype):
         raise RuntimeError(
-            f"Expected a {x.dtype} bias of size [{out.shape[1]}], but got {bias.dtype}{list(bias.shape)}"
+            f"Expected a {x.dtype} bias of size [{out.shape[1]}], but got "
+            f"{bias.dtype}{list(bias.shape)}"
         )
     if min(padding) < 0 or min(stride) < 1 or min(dilation) < 1:
         raise RuntimeError("Padding may not be negative, and stride and dilation must be positive")

@@ -1,8 +1,10 @@
 """Filling and joining."""
 
+from typing import Any
+
 import numpy as np
 
-from openreg.kernels._arrays import Array, Scalar, cast, is_exact
+from openreg.kernels._arrays import Array, DType, Scalar, cast, is_exact
 from openreg_sdk.kernels import kernel
 
 
@@ -32,22 +34,36 @@ def arange(start: Scalar, end: Scalar, step: Scalar, *, out: Array) -> None:
     out[...] = (number(start) + number(step) * np.arange(out.size)).reshape(out.shape)
 
 
+def _evenly_spaced(start: Scalar, end: Scalar, out: Array) -> Array:
+    if is_exact(out):
+        start, end = int(start), int(end)
+    return np.linspace(start, end, out.size).reshape(out.shape)
+
+
 @kernel("linspace.out")
-def linspace(start: Scalar, end: Scalar, steps: int, *, out: Array) -> None:
-    ends = np.trunc([start, end]) if is_exact(out) else (start, end)
-    out[...] = np.linspace(*ends, steps).reshape(out.shape)
+def linspace(start: Scalar, end: Scalar, _steps: int, *, out: Array) -> None:
+    out[...] = _evenly_spaced(start, end, out)
 
 
 @kernel("logspace.out")
-def logspace(start: Scalar, end: Scalar, steps: int, base: float, *, out: Array) -> None:
-    ends = np.trunc([start, end]) if is_exact(out) else (start, end)
-    out[...] = (base ** np.linspace(*ends, steps)).reshape(out.shape)
+def logspace(start: Scalar, end: Scalar, _steps: int, base: float, *, out: Array) -> None:
+    out[...] = base ** _evenly_spaced(start, end, out)
 
 
 @kernel("eye.out", "eye.m_out", widen=False)
 def eye(*_sizes: int, out: Array) -> None:
     out.fill(0)
     np.fill_diagonal(out, 1)
+
+
+@kernel("tril_indices")
+def lower_indices(rows: int, columns: int, offset: int, *, dtype: DType, **_: Any) -> Array:
+    return np.array(np.tril_indices(rows, offset, columns), dtype)
+
+
+@kernel("triu_indices")
+def upper_indices(rows: int, columns: int, offset: int, *, dtype: DType, **_: Any) -> Array:
+    return np.array(np.triu_indices(rows, offset, columns), dtype)
 
 
 @kernel("cat.out", widen=False)

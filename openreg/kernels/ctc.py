@@ -64,7 +64,8 @@ def loss_backward(grad: Array, log_probs: Array, targets: Array, *rest: Any) -> 
     through = _reversed(_reversed(mirrored, times, 0, 1), counts, 2, 1) + forward.swapaxes(0, 1)
     through[:, np.arange(states.shape[1]) >= counts[:, None]] = -np.inf
     by_label = np.full_like(log_probs, -np.inf)
-    np.logaddexp.at(by_label, (slice(None), np.arange(len(states))[:, None], states), through)
+    key: Any = (slice(None), np.arange(len(states))[:, None], states)
+    np.logaddexp.at(by_label, key, through)
     result = (np.exp(log_probs) - np.exp(by_label + losses[:, None] - log_probs)) * grad[:, None]
     result[(np.arange(len(result))[:, None] >= times) | (zero_infinity & np.isinf(losses))] = 0
     return result.astype(grad.dtype)

@@ -59,7 +59,7 @@ def embedding_bag(
         counted[offsets[-1] :] = False
     rows, bag = indices[counted], bags[counted]
     sizes = np.bincount(bag, minlength=len(offsets))
-    winners = np.zeros(0, indices.dtype)
+    winners: Array = np.zeros(0, indices.dtype)
     if mode == _MAX:
         result = np.where(sizes[:count, None], -np.inf, np.zeros((1, table.shape[1]), table.dtype))
         np.maximum.at(result, bag, table[rows])

@@ -18,7 +18,7 @@ _ZEROS, _BORDER, _REFLECTION = range(3)
 class _Tap(NamedTuple):
     """One neighbour of each point, along one axis."""
 
-    index: Array
+    place: Array
     weight: Array
     #: The weight's derivative by the grid's coordinate.
     slope: Array
@@ -69,9 +69,9 @@ def _corners(x: Array, grid: Array, *options: Any) -> Iterator[tuple[Any, Array,
     # The grid lists the last axis first.
     per_axis = (_axis_taps(grid[..., -1 - i], size, *options) for i, size in enumerate(sizes))
     for taps in itertools.product(*per_axis):
-        inside = [(t.index >= 0) & (t.index < size) for t, size in zip(taps, sizes, strict=True)]
+        inside = [(t.place >= 0) & (t.place < size) for t, size in zip(taps, sizes, strict=True)]
         exists = np.logical_and.reduce(inside)
-        key = (samples, *(np.where(exists, tap.index, 0).astype(np.int64) for tap in taps))
+        key = (samples, *(np.where(exists, tap.place, 0).astype(np.int64) for tap in taps))
         yield key, exists[..., None], taps
 
 
@@ -86,7 +86,7 @@ def sample(x: Array, grid: Array, *options: Any) -> Array:
         np.where(exists, pixels[key] * _product(tap.weight for tap in taps), 0)
         for key, exists, taps in _corners(x, grid, *options)
     )
-    return np.moveaxis(result, -1, 1)
+    return np.moveaxis(np.asarray(result), -1, 1)
 
 
 @kernel("grid_sampler_2d_backward", "grid_sampler_3d_backward")

@@ -183,7 +183,7 @@ def repeat_interleave(repeats: Array, *, output_size: int | None) -> Array:
 
 
 def _flip(x: Array, dims: Ints) -> Array:
-    return np.flip(x, dims) if x.ndim else x
+    return np.flip(x, tuple(dims)) if x.ndim else x
 
 
 kernel_table(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import linalg
+from torch.linalg import LinAlgError  # type: ignore[attr-defined]
 
 from openreg.kernels._arrays import Array, Arrays, adjoint
 from openreg_sdk.kernels import kernel
@@ -31,7 +31,7 @@ def _lapack(name: str, *args: Any, **options: Any) -> Any:
 
 def _raise_for(info: Array, problem: str) -> None:
     if info.any():
-        raise torch.linalg.LinAlgError(problem.format(info[info != 0].flat[0]))
+        raise LinAlgError(problem.format(info[info != 0].flat[0]))
 
 
 def _factor_lu(matrix: Array) -> Arrays:
@@ -110,7 +110,7 @@ def lu_solve(
 def solve(
     a: Array, b: Array, *, left: bool, check_errors: bool, result: Array, **parts: Array
 ) -> None:
-    lu_factor(a, check_errors=check_errors, **parts)
+    lu_factor(a, pivot=True, check_errors=check_errors, **parts)
     if b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1]):
         b, result = b[..., None], result[..., None]
     lu_solve(parts["LU"], parts["pivots"], b, left=left, adjoint=False, out=result)

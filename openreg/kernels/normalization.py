@@ -13,7 +13,7 @@ from openreg_sdk.kernels import kernel
 def _below_maximum(x: Array, dim: int, out: Array) -> Array:
     if is_exact(x):
         raise NotImplementedError(f"softmax is not implemented for {x.dtype}")
-    return np.subtract(x, np.maximum.reduce(x, dim, None, None, True, -np.inf), out)
+    return np.subtract(x, np.maximum.reduce(x, dim, keepdims=True, initial=-np.inf), out)
 
 
 @kernel("_softmax.out")
@@ -171,8 +171,9 @@ def batch_norm_without_statistics(
 
 @kernel("_batch_norm_with_update")
 def batch_norm_with_update(*arguments: Any) -> Arrays:
-    *arrays, momentum, eps = arguments
-    return *batch_norm(*arrays, training=True, momentum=momentum, eps=eps), np.empty(0, np.uint8)
+    x, weight, bias, running_mean, running_var, momentum, eps = arguments
+    results = batch_norm(x, weight, bias, running_mean, running_var, True, momentum, eps)
+    return *results, np.empty(0, np.uint8)
 
 
 @kernel("native_batch_norm_backward", "batch_norm_backward")

@@ -103,7 +103,7 @@ def _maximum(x: Array, windows: list[_Windows]) -> Arrays:
         # A tap in the padding repeats its nearest neighbour inside.
         first = valid.argmax(1)[:, None]
         taps = np.arange(valid.shape[1]).clip(first, first + valid.sum(1)[:, None] - 1)
-        best = chosen = None
+        best: Any = None
         for column in np.take_along_axis(positions, taps, 1).astype(np.int32).T:
             candidate, place = x.take(column, -back), along(column * scale, -back, x.ndim)
             place = place if flat is None else place + flat.take(column, -back)

@@ -11,6 +11,8 @@ from openreg_sdk.kernels import kernel, kernel_table
 
 # NumPy adds pairwise only along the last axis. Across others, float32 loses digits over this many.
 _LONG_SUM = 64
+# x.sum() is this behind two Python calls.
+reduce_sum: Callable[..., Array] = np.add.reduce
 
 
 def total(x: Array, dim: Dims, keepdim: bool = False, out: Array | None = None) -> Array:
@@ -19,7 +21,7 @@ def total(x: Array, dim: Dims, keepdim: bool = False, out: Array | None = None) 
     if x.size > _LONG_SUM and not is_exact(x):
         is_pairwise = x.flags.c_contiguous and dim in (None, [], -1, [-1], [x.ndim - 1])
         dtype = None if is_pairwise else np.promote_types(x.dtype, np.float64)
-    result = np.add.reduce(x, axes(dim), dtype, out, keepdim)
+    result = reduce_sum(x, axes(dim), dtype, out, keepdim)
     return result if dtype is None or out is not None else result.astype(x.dtype)
 
 

@@ -197,10 +197,11 @@ def structured_python_class(overload: Overload) -> str:
         parameters = ", ".join(a.defn() for a in structured.impl_arguments(overload.group))
     outputs = ", ".join(argument.name for argument in overload.function.func.arguments.out)
     is_elementwise = overload.function.structured_inherits == "TensorIteratorBase"
+    promoted = ", common_dtype_" if is_elementwise else ""
     return (
         f"struct structured_{overload.cpp_name} : {stock.meta_class(overload)} {{\n"
         f"  void impl({parameters}) {{\n"
-        f"    StructuredPythonCall::run({{{outputs}}}{', common_dtype_' if is_elementwise else ''});\n"
+        f"    StructuredPythonCall::run({{{outputs}}}{promoted});\n"
         "  }\n"
         "};"
     )

@@ -1,5 +1,6 @@
 """Becomes `torch.<device name>`. It mirrors torch.cuda, and PyTorch looks these names up on it."""
 
+import importlib
 from typing import Any
 
 from openreg_sdk import _C
@@ -133,3 +134,16 @@ def __getattr__(name: str) -> Any:
     if name == "default_generators":
         return random._all_generators()
     raise AttributeError(f"module 'torch.{_utils.device_type()}' has no attribute '{name}'")
+
+
+def __getattr__(name: str) -> Any:
+    """Import Inductor only when it asks for the device's code generator."""
+    is_inductors = name in (
+        "Scheduling",
+        "PythonWrapperCodegen",
+        "CppWrapperCodegen",
+        "WrapperFxCodegen",
+    )
+    if not (is_inductors and _C.has_host_mapping()):
+        raise AttributeError(f"The device module has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.inductor"), name)

@@ -14,12 +14,10 @@ _thread = threading.local()
 
 @hide_from_dynamo
 def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    import ml_dtypes
+    import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16 and the float8 types)
 
     name = str(dtype).removeprefix("torch.")
-    if dtype.is_floating_point and hasattr(ml_dtypes, name):
-        return np.dtype(getattr(ml_dtypes, name))
-    if not hasattr(np, name):
+    if name not in np.sctypeDict:
         raise NotImplementedError(f"NumPy has no {name}. Its kernels must take tensors=True.")
     return np.dtype(name)
 

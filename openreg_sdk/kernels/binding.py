@@ -71,7 +71,7 @@ class Kernel:
             shape_function=hide_from_dynamo(shapes.shape_function(called)) if is_checked else None,
             takes_tensors=self.tensors,
             widens=self.widen,
-            has_dim=is_checked and any(argument.name == "dim" for argument in arguments),
+            has_dim=any(argument.name == "dim" for argument in arguments),
             is_elementwise=shapes.is_elementwise(called),
         )
 

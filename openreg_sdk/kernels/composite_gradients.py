@@ -1,7 +1,7 @@
 """Keeps an overridden composite differentiable.
 
-An op such as `linear` has no derivative formula: autograd records the ops that make it up. With a
-kernel of its own there are none, so backward runs the composite again and differentiates that.
+For an op such as `linear`, autograd records the ops that make it up. With a kernel of its own
+there are none, so backward runs the composite again and differentiates that.
 """
 
 import contextlib
@@ -22,9 +22,8 @@ _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 
 @contextlib.contextmanager
 def kept_for(op: OpOverload) -> Iterator[None]:
-    has_formula = op.has_kernel_for_dispatch_key(torch.DispatchKey.Autograd)
     with torch.library._scoped_library(op.namespace, "IMPL") as library:
-        if op.has_kernel_for_dispatch_key(_COMPOSITE) and not has_formula:
+        if schemas.has_kernel(op, _COMPOSITE):
             with warnings.catch_warnings(action="ignore"):  # about replacing a kernel
                 library.impl(op, partial(_with_autograd, op), "AutogradPrivateUse1")
         yield

@@ -78,8 +78,9 @@ def _decomposition(called: OpOverload) -> Kernel:
     for form in filter(None, (schemas.functional_form(called), called)):
         if function := decomposition_table.get(form):
             return Kernel(form, hide_from_dynamo(_calling(function)), True, False, True)
-    for key in filter(called.has_kernel_for_dispatch_key, _COMPOSITE_KEYS):
-        return Kernel(called, _calling(called._op_dk, key), True, False, False)
+    for key in _COMPOSITE_KEYS:
+        if schemas.has_kernel(called, key):
+            return Kernel(called, _calling(called._op_dk, key), True, False, False)
     raise NotImplementedError(
         f"{called._name} is listed under 'decompose', but torch {torch.__version__} has no "
         "decomposition for it. List it under 'python', and write a kernel."

@@ -47,6 +47,11 @@ def _overloads(namespace: str, name: str) -> list[OpOverload]:
     return [op for op in overloads if torch._C._dispatch_has_kernel(name_of(op))]
 
 
+def has_kernel(op: OpOverload, key: torch.DispatchKey) -> bool:
+    """In the dispatcher. The op's own method also counts those that only tracing uses."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(name_of(op), key)
+
+
 def inputs_of(op: OpOverload) -> list[Any]:
     return [argument for argument in op._schema.arguments if not argument.is_out]
 

@@ -26,6 +26,8 @@ _DEVICE_SPECIFIC_EXTRAS = {
     "native_batch_norm",
     "native_layer_norm",
 }
+# They return indices, and may break ties in any way. Where their `dim` is among the arguments.
+_FREE_TIES = {"argsort": 1, "kthvalue": 2, "sort": 1, "topk": 2}
 # Their arguments after the first stay on the CPU on every device.
 _HOST_ARGUMENTS = {"tensor_split"}
 
@@ -67,7 +69,19 @@ class Call:
         """Return the part of `results` that must be as on the CPU."""
         if self.op_name in _UNINITIALISED:
             return map_tensors(torch.zeros_like, results)
+        if self.op_name in _FREE_TIES and not self.kwargs.get("stable"):
+            *values, indices = tensors(results)
+            return *values, *self._elements_at(indices)
         return results[0] if self.op_name in _DEVICE_SPECIFIC_EXTRAS else results
+
+    def _elements_at(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """Return what `indices` point at, and whether any of them is repeated."""
+        source, places = self.args[0].detach().cpu(), indices.cpu()
+        dim = self.kwargs.get("dim", (*self.args[_FREE_TIES[self.op_name] :], -1)[0])
+        places = places if places.dim() == source.dim() else places.unsqueeze(dim)
+        repeats = torch.atleast_1d(places).sort(dim).values.diff(dim=dim) == 0
+        elements = source.gather(dim, places).reshape(indices.shape)
+        return elements.to(indices.device), repeats.any().to(indices.device)
 
     def describe(self) -> str:
         def summary(tensor: Tensor) -> _Text:

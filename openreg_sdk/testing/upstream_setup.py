@@ -2,6 +2,7 @@
 
 import copy
 import unittest
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -13,12 +14,13 @@ from torch.testing._internal.opinfo.core import DecorateInfo
 
 
 def admit_device(device_type: str) -> None:
-    base = common_device_type.PrivateUse1TestBase
-    base.bypass_device_restrictions = True
-    base.set_test_configs(op_overrides=_cpu_overrides())
+    common_device_type.PrivateUse1TestBase.bypass_device_restrictions = True
 
-    for module in module_db:
-        module.decorators += tuple(_for(device_type, d) for d in _cpu_decorators(module))
+    # Not through set_test_configs, which copies the OpInfos: tests then fail to find theirs in the
+    # databases.
+    infos: list[Any] = [*op_db, *python_ref_db, *module_db]
+    for info in infos:
+        info.decorators = (*info.decorators, *_as_on_the_cpu(info, device_type))
 
     for optimizer in optim_db:
         if "cpu" in optimizer.supports_fused_on:
@@ -37,25 +39,15 @@ def admit_device(device_type: str) -> None:
     vars(common_device_type)["_has_sufficient_memory"] = has_sufficient_memory
 
 
-def _cpu_overrides() -> dict[str, list[Any]]:
-    """Return the skips and tolerances that PyTorch gives the CPU, for the device to share.
+def _as_on_the_cpu(info: Any, device_type: str) -> Iterator[Any]:
+    """Yield the skips and tolerances that PyTorch gives the CPU, for the device to share.
 
     The CPU also leaves out Jiterator's ops, which lifting the device restrictions would let in.
     """
-    overrides: dict[str, list[Any]] = {}
-    for op in (*op_db, *python_ref_db):
-        if op.name.startswith("jiterator"):
-            overrides[op.full_name] = [DecorateInfo(unittest.skip("Jiterator compiles CUDA code"))]
-        for decorator in _cpu_decorators(op):
-            overrides.setdefault(op.full_name, []).append(copy.copy(decorator))
-    return overrides
-
-
-def _cpu_decorators(info: Any) -> list[Any]:
-    return [d for d in info.decorators if getattr(d, "device_type", None) == "cpu"]
-
-
-def _for(device_type: str, decorator: Any) -> Any:
-    shared = copy.copy(decorator)
-    shared.device_type = device_type
-    return shared
+    if info.name.startswith("jiterator"):
+        yield DecorateInfo(unittest.skip("Jiterator compiles CUDA code"))
+    for decorator in info.decorators:
+        if getattr(decorator, "device_type", None) == "cpu":
+            shared = copy.copy(decorator)
+            shared.device_type = device_type
+            yield shared

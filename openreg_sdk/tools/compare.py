@@ -110,7 +110,7 @@ class compare(TorchDispatchMode):
 
     def _remember_line(self) -> None:
         # An op's node is made just before the op runs.
-        newest = torch.autograd._get_sequence_nr() - 1
+        newest = torch._C._autograd._get_sequence_nr() - 1
         if torch._C._current_autograd_node() is None and newest not in self._forward_lines:
             self._forward_lines[newest] = user_line()
             if len(self._forward_lines) > _MAX_REMEMBERED_LINES:

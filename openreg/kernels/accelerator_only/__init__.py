@@ -1,1 +1,1 @@
-"""Ops that PyTorch has only for accelerators, so that no reference kernel exists. Written on tensors."""
+"""Ops that have no CPU kernel to serve as a reference. These kernels take tensors."""

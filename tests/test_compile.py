@@ -1,0 +1,86 @@
+import copy
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from openreg_sdk.tools.trace import Trace
+from tests.helpers import BUSY, D, assert_same
+from tests.test_models import conv_net, encoder
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch._dynamo.reset()
+
+
+def chain(x, y):
+    return (x * 2 + y).sin().relu() / 3
+
+
+def test_a_pointwise_chain_is_one_launch_on_any_device_and_shape():
+    compiled = torch.compile(chain, dynamic=True)
+    for device, size in ((f"{D}:0", 5), (f"{D}:0", 300), (f"{D}:1", 7)):
+        x, y = torch.randn(2, size, device=device)
+        compiled(x, y)
+        with Trace() as trace:
+            got = compiled(x, y)
+        launches = [(u.op, u.calls) for u in trace.usages() if u.kind != "portable"]
+        assert launches == [("inductor::generated_kernel", 1)]
+        torch.testing.assert_close(got, chain(x, y))
+
+
+def test_a_fused_kernel_waits_for_its_stream():
+    compiled, x = torch.compile(chain), torch.zeros(4, device=D)
+    compiled(x, x)
+    with torch.Stream(D):
+        torch.openreg._sleep(BUSY)
+        x.copy_(torch.ones(4).pin_memory(), non_blocking=True)
+        assert_same(compiled(x, x), chain(torch.ones(4), torch.ones(4)))
+
+
+def test_in_place_updates_graph_breaks_and_three_places_in_one_graph():
+    def step(x, on_cpu):
+        x.mul_(2)
+        total = x.sum().item()
+        return (x.to(f"{D}:1") + total).cos(), (on_cpu + 1).to(x.device) * x, x.cpu().exp()
+
+    x, on_cpu = torch.randn(6, device=D), torch.randn(6)
+    twin = x.clone()
+    torch.testing.assert_close((torch.compile(step)(x, on_cpu), x), (step(twin, on_cpu), twin))
+
+
+def test_random_ops_use_the_devices_generator_under_checkpointing_too():
+    dropout = torch.compile(lambda x: checkpoint(torch.dropout, x, 0.5, True, use_reentrant=False))
+    x = torch.ones(256, device=D, requires_grad=True)
+    dropout(x)
+    on_cpu, on_device = torch.get_rng_state(), torch.openreg.get_rng_state()
+    first, second = dropout(x), dropout(x)
+    first.sum().backward()
+    assert torch.equal(x.grad, first) and not torch.equal(first, second)
+    torch.openreg.set_rng_state(on_device)
+    assert torch.equal(dropout(x), first) and torch.equal(on_cpu, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [(conv_net, (4, 3, 8, 8)), pytest.param(encoder, (3, 7, 16), marks=pytest.mark.slow)],
+)
+def test_a_models_results_and_gradients_match_eager(build, shape):
+    def run(model, forward):
+        output = forward(batch)
+        output.square().mean().backward()
+        return output, [p.grad for p in model.parameters()], list(model.buffers())
+
+    model, batch = build().to(D), torch.randn(shape, device=D)
+    twin = copy.deepcopy(model)
+    assert_same(run(twin, torch.compile(twin)), run(model, model))
+
+
+def test_autocast_and_control_flow():
+    def step(x):
+        with torch.autocast(D, torch.bfloat16):
+            return torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x @ x,))
+
+    x = torch.randn(4, 4, device=D)
+    assert_same(torch.compile(step, fullgraph=True)(x), step(x))
