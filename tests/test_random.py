@@ -4,6 +4,7 @@ import pytest
 import torch
 from scipy import stats
 
+import openreg
 from tests.helpers import D
 
 SAMPLES = 200_000
@@ -83,3 +84,10 @@ def test_generators_and_states_of_the_wrong_device_are_refused():
         torch.rand(1, generator=torch.Generator(D))
     with pytest.raises(RuntimeError, match="expected 16 bytes"):
         torch.openreg.set_rng_state(torch.get_rng_state())
+
+
+@pytest.mark.parametrize("kernels", ["all", "python"])
+def test_exponential_in_float16_is_zero_only_at_an_infinite_rate(kernels):
+    x = torch.empty(1000, dtype=torch.float16, device=D)
+    with openreg.use_kernels(kernels):
+        assert x.exponential_(1e9).all() and not x.exponential_(torch.inf).any()

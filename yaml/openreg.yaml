@@ -1699,7 +1699,6 @@ reference:
     - _test_optional_filled_intlist
     - _test_optional_floatlist
     - _test_optional_intlist
-    - _test_parallel_materialize
 
 sparse_coo:
   portable:

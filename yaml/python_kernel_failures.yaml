@@ -2,11 +2,13 @@
 # docs/op-suite.md describes the format.
 - reason: It has no Python kernel and no decomposition, and so raises.
   cases:
+    - torch._scaled_mm*
     - _segment_reduce.*
     - hash_tensor *
     - histogram *
     - histogramdd *
     - linalg.ldl_*
+    - logcumsumexp complex* values
     - nn.FractionalMaxPool?d *
     - nn.functional.fractional_max_pool?d *
     - optim.Adagrad *
@@ -23,3 +25,32 @@
 - reason: Singular vectors and eigenvectors are free in sign, and this LAPACK picks other ones.
   cases:
     - linalg.eig float?? values
+    - linalg.eigh * values
+    - linalg.eigh float32 gradients
+    - linalg.svd float?? values
+    - linalg.svd float32 gradients
+    - pca_lowrank float?? *
+    - svd float?? values
+    - svd float32 gradients
+    - svd_lowrank float?? *
+
+- reason: The CPU's result is the less accurate one. Its error is 1e-7, and SciPy's 1e-16.
+  cause: pytorch
+  cases:
+    - special.bessel_j0 float64 values
+    - special.bessel_y1 float64 values
+
+- reason: At the poles the CPU gives a large number, and SciPy infinity.
+  cause: pytorch
+  cases:
+    - "*polygamma_n_? int8 values"
+    - "*polygamma_n_? int16 values"
+
+- reason: As in conformance_failures.yaml, PyTorch picks another algorithm off the CPU.
+  cause: pytorch
+  cases:
+    - nn.functional.linear_cross_entropy.chunked* *float16 values
+
+- reason: addbmm_ resizes its first argument on the CPU. In-place forms refuse to here.
+  cases:
+    - addbmm float32 inplace

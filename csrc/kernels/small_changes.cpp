@@ -22,7 +22,7 @@ Tensor Kernels::_reshape_from_tensor(const Tensor& self, const Tensor& shape) {
 // CUDA's never gives zero, which small values round to in float16.
 Tensor& Kernels::exponential_(Tensor& self, double rate, std::optional<at::Generator> generator) {
   reference<at::_ops::exponential_>(self, rate, std::move(generator));
-  if (self.scalar_type() != at::kHalf) return self;
+  if (self.scalar_type() != at::kHalf || std::isinf(rate)) return self;
   return self.clamp_min_(std::numeric_limits<at::Half>::denorm_min());
 }
 

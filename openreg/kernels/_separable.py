@@ -29,26 +29,23 @@ class Taps(NamedTuple):
         return sparse.csr_array(data, shape=(len(indices), input_size))
 
 
-def _multiply(matrix: sparse.sparray, x: Array, axis: int) -> Array:
+def multiply(matrix: sparse.sparray, x: Array, axis: int) -> Array:
     moved = np.moveaxis(x, axis, 0)
     product = matrix @ moved.reshape(len(moved), moved[:1].size)
     return np.moveaxis(product.reshape(len(product), *moved.shape[1:]), 0, axis)
 
 
-def apply_along(x: Array, taps: Taps, axis: int) -> Array:
-    if taps.weights is None:
-        return x.take(taps.indices, axis)
-    return _multiply(taps.matrix(x.shape[axis], x.dtype), x, axis)
-
-
 def apply(x: Array, per_axis: list[Taps]) -> Array:
     """Map the last axes of `x`."""
     for back, taps in enumerate(reversed(per_axis), 1):
-        x = apply_along(x, taps, -back)
+        if taps.weights is None:
+            x = x.take(taps.indices, -back)
+        else:
+            x = multiply(taps.matrix(x.shape[-back], x.dtype), x, -back)
     return x
 
 
 def apply_transposed(grad: Array, per_axis: list[Taps], input_shape: tuple[int, ...]) -> Array:
     for back, taps in enumerate(reversed(per_axis), 1):
-        grad = _multiply(taps.matrix(input_shape[-back], grad.dtype).T, grad, -back)
+        grad = multiply(taps.matrix(input_shape[-back], grad.dtype).T, grad, -back)
     return grad

@@ -79,10 +79,13 @@ def _taps(mode: Mode, shape: Any, sizes: Ints, options: tuple[Any, ...], real: t
 def _resize_bytes(image: Array, per_axis: list[Taps]) -> Array:
     """The CPU's arithmetic for uint8: 16-bit weights, and rounding after each axis."""
     for back, taps in enumerate(reversed(per_axis), 1):
-        assert taps.weights is not None
-        bits = min(22, int(math.log2((2**15 - 0.5) / taps.weights.max())))
-        fixed = np.trunc(taps.weights * 2**bits + np.copysign(0.5, taps.weights))
-        sums = _separable.apply_along(image.astype(np.int32), taps._replace(weights=fixed), -back)
+        matrix = taps.matrix(image.shape[-back], float)
+        matrix.sum_duplicates()
+        bits = min(22, int(math.log2((2**15 - 0.5) / matrix.data.max())))
+        matrix.data = np.trunc(matrix.data * 2**bits + np.copysign(0.5, matrix.data)).astype(
+            np.int32
+        )
+        sums = _separable.multiply(matrix, image.astype(np.int32), -back)
         image = ((sums + 2 ** (bits - 1)) >> bits).clip(0, 255)
     return image.astype(np.uint8)
 

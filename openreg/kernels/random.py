@@ -69,8 +69,8 @@ def integers(x: Array, *bounds: Any, generator: Generator) -> None:
 @kernel("exponential_", widen=False, check=False)
 def exponential(x: Array, rate: float, *, generator: Generator) -> None:
     _require(rate > 0, f"exponential_ expects lambda > 0.0, but found lambda={rate}")
-    # As on CUDA, never zero.
-    smallest = float(ml_dtypes.finfo(_reals(x).dtype).smallest_subnormal)
+    # As on CUDA, never zero for a finite rate.
+    smallest = float(ml_dtypes.finfo(_reals(x).dtype).smallest_subnormal) * (rate < math.inf)
     x[...] = np.maximum(generator.exponential(1 / rate, x.shape), smallest)
 
 

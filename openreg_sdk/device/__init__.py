@@ -123,6 +123,8 @@ __all__ = [
     "synchronize",
 ]
 
+_CODE_GENERATORS = ("Scheduling", "PythonWrapperCodegen", "CppWrapperCodegen", "WrapperFxCodegen")
+
 _lazy_init = init
 _is_in_bad_fork = _C.is_in_bad_fork
 
@@ -133,17 +135,7 @@ def __getattr__(name: str) -> Any:
         return is_initialized()
     if name == "default_generators":
         return random._all_generators()
+    # Inductor is slow to import, so this waits until it asks.
+    if name in _CODE_GENERATORS and _C.has_host_mapping():
+        return getattr(importlib.import_module(f"{__name__}.inductor"), name)
     raise AttributeError(f"module 'torch.{_utils.device_type()}' has no attribute '{name}'")
-
-
-def __getattr__(name: str) -> Any:
-    """Import Inductor only when it asks for the device's code generator."""
-    is_inductors = name in (
-        "Scheduling",
-        "PythonWrapperCodegen",
-        "CppWrapperCodegen",
-        "WrapperFxCodegen",
-    )
-    if not (is_inductors and _C.has_host_mapping()):
-        raise AttributeError(f"The device module has no attribute '{name}'")
-    return getattr(importlib.import_module(f"{__name__}.inductor"), name)

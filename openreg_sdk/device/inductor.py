@@ -55,7 +55,7 @@ class _SubgraphCodegen(wrapper.SubgraphPythonWrapperCodegen, _LaunchesOnDevice):
 
 class PythonWrapperCodegen(_LaunchesOnDevice):
     @staticmethod
-    def create(is_subgraph: bool, *subgraph: Any, **named: Any) -> Any:  # type: ignore[override]
+    def create(is_subgraph: bool, *subgraph: Any, **named: Any) -> Any:
         return _SubgraphCodegen(*subgraph, **named) if is_subgraph else PythonWrapperCodegen()
 
 

@@ -27,7 +27,7 @@ _DEVICE_SPECIFIC_EXTRAS = {
     "native_layer_norm",
 }
 # They return indices, and may break ties in any way. Where their `dim` is among the arguments.
-_FREE_TIES = {"argsort": 1, "kthvalue": 2, "sort": 1, "topk": 2}
+_FREE_TIES = {"argsort": 1, "kthvalue": 2, "mode": 1, "sort": 1, "topk": 2}
 # Their arguments after the first stay on the CPU on every device.
 _HOST_ARGUMENTS = {"tensor_split"}
 
