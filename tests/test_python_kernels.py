@@ -1,6 +1,8 @@
 """The kernel set. `openreg conformance` compares its values; these cover what that cannot."""
 
+import contextlib
 import copy
+import itertools
 import warnings
 
 import pytest
@@ -14,7 +16,8 @@ import openreg
 from openreg_sdk.codegen import aten
 from openreg_sdk.codegen.coverage import op_list_of
 from openreg_sdk.kernels import declarations
-from openreg_sdk.testing.oracle import assert_matches_cpu
+from openreg_sdk.kernels.schemas import find_op
+from openreg_sdk.testing.oracle import CpuRefuses, assert_matches_cpu
 from openreg_sdk.testing.trees import copy_to
 from openreg_sdk.tools.trace import Trace
 from tests.helpers import ROOT, D, assert_same, output_of
@@ -64,6 +67,57 @@ def test_every_core_aten_op_is_served_without_reference_kernels():
     )
     core = {name for name, op in aten.overloads().items() if "core" in op.function.tags}
     assert len(core) > 190 and (core & needs_kernel) - served == set()
+
+
+DTYPES = (
+    torch.bool,
+    torch.uint8,
+    torch.int32,
+    torch.bfloat16,
+    torch.float32,
+    torch.float64,
+    torch.complex64,
+)
+BINARY = """add sub mul div floor_divide remainder fmod pow atan2 maximum minimum fmax eq lt ge
+    logical_and bitwise_and bitwise_left_shift __rshift__ copysign xlogy rsub clamp_min"""
+
+
+def agree_or_cpu_refuses(function, *operands):
+    with contextlib.suppress(CpuRefuses):
+        assert_matches_cpu(lambda side: function(*copy_to(side, operands)), f"{D}:0")
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+def test_type_promotion_among_tensors_and_numbers(name):
+    tensors = [torch.tensor([3, 1, 7]).to(dtype) for dtype in DTYPES]
+    others = [*tensors, *(tensor[0] for tensor in tensors), True, 2, 2.5, 1j]
+    function = getattr(torch, name, None) or getattr(torch.Tensor, name)
+    for x, y in itertools.product(tensors, others):
+        agree_or_cpu_refuses(function, x, y)
+        agree_or_cpu_refuses(function, y, x)
+        if in_place := getattr(torch.Tensor, f"{name}_", None):
+            agree_or_cpu_refuses(in_place, x, y)
+
+
+def test_every_elementwise_kernel_on_special_values():
+    x = torch.tensor([0.0, -0.0, 1, -1, 0.5, -2.5, 80, -80, torch.inf, -torch.inf, torch.nan])
+    ops = op_list_of(ROOT / "openreg")
+    wrong = []
+    for op in (find_op(name) for kind in ("python", "decompose") for name in ops.served(kind)):
+        needed = [str(a.type) for a in op._schema.arguments if not a.has_default_value()]
+        operands = {1: (x,), 2: (x[:, None], x)}.get(len(needed))
+        if torch.Tag.pointwise in op.tags and set(needed) == {"Tensor"} and operands:
+            try:
+                agree_or_cpu_refuses(op, *operands)
+            except AssertionError:
+                wrong.append(op._name)
+    assert wrong == []
+
+
+def test_weight_norm():
+    for dim in (0, 1):
+        g = random(3, 1) if dim == 0 else random(1, 4)
+        matches_cpu(lambda v, g, dim=dim: torch._weight_norm(v, g, dim), random(3, 4), g)
 
 
 def test_the_mode_reaches_backward_and_ends_with_the_block():

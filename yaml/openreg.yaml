@@ -149,6 +149,7 @@ python:
     - pow.Tensor_Scalar
     - pow.Tensor_Tensor
     - reciprocal.out
+    - remainder.Scalar_Tensor
     - remainder.Tensor_out
     - round
     - round.decimals
@@ -528,7 +529,6 @@ decompose:
     - logaddexp
     - nan_to_num
     - polar
-    - remainder.Scalar_Tensor
     - xlogy.Tensor
   comparison and logic:
     - isneginf
@@ -584,7 +584,6 @@ decompose:
     - pixel_shuffle
     - pixel_unshuffle
     - roll
-    - _stack
     - unfold_backward
   random:
     - normal.Tensor_Tensor

@@ -61,6 +61,7 @@ kernel_table(
         "clamp_min.Tensor_out": np.maximum,
         "fmod.Tensor_out": lambda x, y, *, out: np.fmod(x, _divisor(y), out=out),
         "remainder.Tensor_out": lambda x, y, *, out: np.remainder(x, _divisor(y), out=out),
+        "remainder.Scalar_Tensor": lambda x, y: cast(x, y.dtype) % _divisor(y),
         "floor_divide": lambda x, y: x // _divisor(y),
         "frexp.Tensor": np.frexp,
         "round": lambda x: x.round(),

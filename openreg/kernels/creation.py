@@ -35,7 +35,7 @@ def arange(start: Scalar, end: Scalar, step: Scalar, *, out: Array) -> None:
 
 
 def _evenly_spaced(start: Scalar, end: Scalar, out: Array) -> Array:
-    if is_exact(out):
+    if is_exact(out) and out.size > 1:
         start, end = int(start), int(end)
     return np.linspace(start, end, out.size).reshape(out.shape)
 
@@ -56,12 +56,12 @@ def eye(*_sizes: int, out: Array) -> None:
     np.fill_diagonal(out, 1)
 
 
-@kernel("tril_indices")
+@kernel("tril_indices", check=False)
 def lower_indices(rows: int, columns: int, offset: int, *, dtype: DType, **_: Any) -> Array:
     return np.array(np.tril_indices(rows, offset, columns), dtype)
 
 
-@kernel("triu_indices")
+@kernel("triu_indices", check=False)
 def upper_indices(rows: int, columns: int, offset: int, *, dtype: DType, **_: Any) -> Array:
     return np.array(np.triu_indices(rows, offset, columns), dtype)
 

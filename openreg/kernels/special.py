@@ -11,7 +11,8 @@ from openreg_sdk.kernels import kernel, kernel_table
 
 
 def _polynomial(evaluate: Callable[..., Array], x: Array, n: Array, *, out: Array) -> None:
-    out[...] = np.where(n <= -1, 0, evaluate(np.maximum(n, 0).astype(np.int64), x.astype(float)))
+    n = np.where(np.isfinite(n), n, -1).astype(np.int64)
+    out[...] = np.where(n < 0, 0, evaluate(np.maximum(n, 0), x.astype(float)))
 
 
 def _chebyshev_v_or_w(sign: int, shifted: bool, n: Array, x: Array) -> Array:

@@ -15,11 +15,15 @@ from openreg_sdk.kernels import schemas
 #: Meta tensors for the results, if they are known, and the dtype that inputs are promoted to.
 Prediction = tuple[list[Tensor | None] | None, torch.dtype | None]
 
+_UNTAGGED_ELEMENTWISE = ("floor_divide", "__lshift__", "__rshift__")
 _DEPENDS_ON_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
 def is_elementwise(op: OpOverload) -> bool:
-    return any(torch.Tag.pointwise in form.tags for form in schemas.forms_of(op))
+    return any(
+        torch.Tag.pointwise in form.tags or form._opname in _UNTAGGED_ELEMENTWISE
+        for form in schemas.forms_of(op)
+    )
 
 
 def has_shape_function(op: OpOverload) -> bool:
@@ -41,9 +45,20 @@ def _to_meta(value: Any) -> Any:
     return None if isinstance(value, torch.Generator) else value
 
 
+def _numbers_as_tensors(op: OpOverload, values: list[Any]) -> list[Any]:
+    """A number that stands for a tensor arrives bare, and few ops take it so from Python."""
+    first = next((value for value in values if isinstance(value, Tensor)), torch.tensor(False))
+    return [
+        torch.empty((), dtype=torch.result_type(first, value), device="meta")
+        if isinstance(value, int | float | complex) and str(argument.type) == "Tensor"
+        else value
+        for argument, value in zip(op._schema.arguments, values, strict=False)
+    ]
+
+
 def _predict(op: OpOverload, promotes: bool, arguments: list[Any]) -> Prediction:
     with torch._C.DisableTorchFunction(), warnings.catch_warnings(action="ignore"):
-        values = tree_map(_to_meta, arguments)
+        values = _numbers_as_tensors(op, tree_map(_to_meta, arguments))
         try:
             results = tree_leaves(schemas.call_with(op, values)) if op._schema.returns else []
         except RuntimeError as error:
