@@ -63,6 +63,17 @@ def test_arrays_are_views_of_device_memory_with_promotion_and_lazy_bits_settled(
     assert view[0, 0] == 9 and seen[2][0].dtype == np.float32
 
 
+def test_an_array_that_a_kernel_keeps_holds_its_memory():
+    kept = []
+    with openreg.override("neg")(lambda x: (kept.append(x[1:]), -x)[1]):
+        before = torch.openreg.memory_allocated()
+        T([1.0, 2.0]).neg()
+    T([7.0, 7.0])
+    assert kept[0].tolist() == [2] and torch.openreg.memory_allocated() == before + 512
+    kept.clear()
+    assert torch.openreg.memory_allocated() == before
+
+
 def test_without_widening_a_kernel_sees_bfloat16():
     with openreg.override("flip", widen=False)(lambda x, dims: x * (x.dtype == ml_dtypes.bfloat16)):
         assert T([3], dtype=torch.bfloat16).flip(0).item() == 3

@@ -99,8 +99,8 @@ python:
     - acos.out
     - acosh.out
     - add.out
-    - addcdiv
-    - addcmul
+    - addcdiv.out
+    - addcmul.out
     - angle
     - asin.out
     - asinh.out
@@ -472,7 +472,7 @@ python:
     - i0.out
     - igamma.out
     - igammac.out
-    - lgamma.out
+    - lgamma
     - polygamma.out
     - special_airy_ai
     - special_bessel_j0.out

@@ -10,15 +10,13 @@ namespace {
 
 using NumPy = py::detail::npy_api;
 
-py::object keep_alive(const c10::Storage& storage) {
+// Returns null, with Python's error set, if it cannot.
+PyObject* new_owner(c10::Storage storage) {
   const auto drop = [](PyObject* capsule) {
     c10::raw::intrusive_ptr::decref(
         static_cast<c10::StorageImpl*>(PyCapsule_GetPointer(capsule, nullptr)));
   };
-  PyObject* capsule = PyCapsule_New(storage.unsafeGetStorageImpl(), nullptr, drop);
-  if (!capsule) throw py::error_already_set();
-  c10::raw::intrusive_ptr::incref(storage.unsafeGetStorageImpl());
-  return py::reinterpret_steal<py::object>(capsule);
+  return PyCapsule_New(storage.unsafeReleaseStorageImpl(), nullptr, drop);
 }
 
 // py::array's own constructor allocates two vectors, which a tiny op would notice.
@@ -36,7 +34,6 @@ py::object wrap(const at::Tensor& tensor, bool writable, bool as_vector) {
       static_cast<int>(sizes.size()), sizes.data(), data ? strides.data() : nullptr, data,
       data && writable ? NumPy::NPY_ARRAY_WRITEABLE_ : 0, nullptr));
   if (!array) throw py::error_already_set();
-  if (data) numpy.PyArray_SetBaseObject_(array.ptr(), keep_alive(tensor.storage()).release().ptr());
   return array;
 }
 
@@ -57,13 +54,26 @@ py::object ArrayViews::view(const at::Tensor& tensor, at::ScalarType dtype, Acce
   const bool writable = access != Access::Read;
   const bool is_mapped = tensor.is_cpu() || host_offset();
   if (is_mapped && tensor.scalar_type() == dtype && !tensor.is_conj() && !tensor.is_neg()) {
-    return wrap(tensor, writable, has_dim_);
+    // An in-place op's input and output are one array, which spares NumPy its search for overlap.
+    if (access == Access::Write && !shown_.empty() && shown_[0].tensor.is_same(tensor)) {
+      py::detail::array_proxy(shown_[0].array.ptr())->flags |= NumPy::NPY_ARRAY_WRITEABLE_;
+      return shown_[0].array;
+    }
+    return shown_.emplace_back(Shown{tensor, wrap(tensor, writable, has_dim_)}).array;
   }
   const at::Device place = is_mapped ? tensor.device() : at::kCPU;
   const at::Tensor copy = at::empty_like(tensor, tensor.options().dtype(dtype).device(place));
   if (access != Access::Write) copy.copy_(tensor);
   if (writable) written_copies_.emplace_back(tensor, copy);
-  return wrap(copy, writable, has_dim_);
+  return shown_.emplace_back(Shown{copy, wrap(copy, writable, has_dim_)}).array;
+}
+
+// An array that the kernel has kept must keep its memory. Most are spared the cost.
+ArrayViews::~ArrayViews() {
+  for (const auto& [tensor, array] : shown_) {
+    if (array.ref_count() > 1)
+      py::detail::array_proxy(array.ptr())->base = new_owner(tensor.storage());
+  }
 }
 
 void ArrayViews::write_back() {

@@ -18,6 +18,8 @@ class ArrayViews {
  public:
   // Ops with a `dim` argument count a zero-dimensional tensor as a vector of one element.
   explicit ArrayViews(bool has_dim) : has_dim_(has_dim) {}
+  ArrayViews(const ArrayViews&) = delete;
+  ~ArrayViews();
 
   enum class Access { Read, Write, Update };
   py::object view(const at::Tensor& tensor, at::ScalarType dtype, Access access);
@@ -26,7 +28,13 @@ class ArrayViews {
   void write_back();
 
  private:
+  struct Shown {
+    at::Tensor tensor;
+    py::object array;
+  };
+
   const bool has_dim_;
+  c10::SmallVector<Shown, 4> shown_;
   std::vector<std::pair<at::Tensor, at::Tensor>> written_copies_;
 };
 

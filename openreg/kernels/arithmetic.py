@@ -7,6 +7,9 @@ import numpy as np
 from openreg.kernels._arrays import Array, Scalar, cast, is_exact
 from openreg_sdk.kernels import kernel, kernel_table
 
+# The ufunc behind np.clip, without three layers of Python.
+_clip = np._core.umath.clip  # type: ignore[attr-defined]
+
 kernel_table(
     {
         "acos.out": np.arccos,
@@ -53,8 +56,6 @@ kernel_table(
             if np.iscomplexobj(x)
             else np.where(x != x, x, (x < 0) * np.pi).astype(x.dtype)
         ),
-        "addcdiv": lambda x, a, b, *, value: x + value * a / b,
-        "addcmul": lambda x, a, b, *, value: x + cast(value, x.dtype) * a * b,
         "clamp_max.out": lambda x, high, *, out: np.minimum(x, cast(high, x.dtype), out=out),
         "clamp_min.out": lambda x, low, *, out: np.maximum(x, cast(low, x.dtype), out=out),
         "clamp_max.Tensor_out": np.minimum,
@@ -98,10 +99,23 @@ def div(x: Array, y: Array, *, rounding_mode: str | None) -> Array:
     return x / y
 
 
+@kernel("addcmul.out")
+def add_product(x: Array, a: Array, b: Array, *, value: Scalar, out: Array) -> None:
+    np.add(x, (a if value == 1 else cast(value, a.dtype) * a) * b, out)
+
+
+@kernel("addcdiv.out")
+def add_quotient(x: Array, a: Array, b: Array, *, value: Scalar, out: Array) -> None:
+    np.add(x, (a if value == 1 else value * a) / b, out)
+
+
 @kernel("clamp.out", "clamp.Tensor_out")
 def clamp(x: Array, low: Scalar, high: Scalar, *, out: Array) -> None:
-    low, high = (b if b is None or type(b) is float else cast(b, x.dtype) for b in (low, high))
-    x.clip(low, high, out)
+    if type(low) is type(high) is float:
+        _clip(x, low, high, out)
+    else:
+        low, high = (bound if bound is None else cast(bound, x.dtype) for bound in (low, high))
+        x.clip(low, high, out)
 
 
 @kernel("sign", "sgn")

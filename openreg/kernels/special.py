@@ -12,7 +12,7 @@ from openreg_sdk.kernels import kernel, kernel_table
 
 def _polynomial(evaluate: Callable[..., Array], x: Array, n: Array, *, out: Array) -> None:
     n = np.where(np.isfinite(n), n, -1).astype(np.int64)
-    out[...] = np.where(n < 0, 0, evaluate(np.maximum(n, 0), x.astype(float)))
+    out[...] = np.where(n <= 0, n == 0, evaluate(np.maximum(n, 0), x.astype(float)))
 
 
 def _chebyshev_v_or_w(sign: int, shifted: bool, n: Array, x: Array) -> Array:
@@ -29,7 +29,7 @@ kernel_table(
         "i0.out": special.i0,
         "igamma.out": special.gammainc,
         "igammac.out": special.gammaincc,
-        "lgamma.out": special.gammaln,
+        "lgamma": lambda x: special.gammaln(np.where(np.isinf(x), np.inf, x)),
         "special_airy_ai": lambda x: special.airy(x)[0],
         "special_bessel_j0.out": special.j0,
         "special_bessel_j1.out": special.j1,

@@ -15,7 +15,7 @@ from openreg_sdk.kernels import schemas
 #: Meta tensors for the results, if they are known, and the dtype that inputs are promoted to.
 Prediction = tuple[list[Tensor | None] | None, torch.dtype | None]
 
-_UNTAGGED_ELEMENTWISE = ("floor_divide", "__lshift__", "__rshift__")
+_UNTAGGED_ELEMENTWISE = ("floor_divide", "rsub", "__lshift__", "__rshift__")
 _DEPENDS_ON_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
