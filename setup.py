@@ -12,5 +12,5 @@ setup_backend(
     driver="csrc/simulator",
     kernels="csrc/kernels",
     runtime="csrc",
-    requires=("scipy>=1.15",),
+    requires=("numpy>=2.1", "scipy>=1.15"),
 )

@@ -8,8 +8,10 @@ namespace openreg {
 namespace {
 
 // Only its schema is used: it gives the launch a name, and says what is written.
-TORCH_LIBRARY_FRAGMENT(inductor, library) {
-  library.def("generated_kernel(Tensor(a!)[] written, Tensor[] read) -> ()");
+c10::OperatorHandle define_op() {
+  auto* library = new torch::Library(torch::Library::FRAGMENT, "inductor", {}, __FILE__, __LINE__);
+  library->def("generated_kernel(Tensor(a!)[] written, Tensor[] read) -> ()");
+  return find_op("inductor::generated_kernel");
 }
 
 // Such a kernel reads only the address. A recycled view would not outlive its Python object.
@@ -27,7 +29,7 @@ at::Tensor host_address(const at::Tensor& tensor, bool written) {
 }  // namespace
 
 void launch_generated(const py::handle& kernel, const std::string& access, const py::args& args) {
-  static const Op op("inductor::generated_kernel", "", DeviceCheck::NoCheck, {Kind::Cpp});
+  static const Op op(define_op(), DeviceCheck::NoCheck, {Kind::Cpp}, c10::DispatchKey::CPU);
   c10::SmallVector<at::Tensor, 8> written, read;
   const py::tuple host_args(args.size());
   for (size_t i = 0; i < args.size(); ++i) {

@@ -26,7 +26,7 @@ def setup_backend(
     op_list: the YAML file.
     driver, kernels: folders of C and C++ sources.
     runtime: the SDK's own sources. Only the project that ships the SDK passes this.
-    requires: what the Python kernels need, besides torch and NumPy.
+    requires: what the Python kernels need.
     """
     project = Project(
         package,
@@ -54,7 +54,7 @@ def setup_backend(
             requirement,
             "expecttest",
             "ml_dtypes",
-            "numpy>=2",
+            "numpy",
             "pyyaml",
             "tqdm",
             *requires,

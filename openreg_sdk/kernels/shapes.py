@@ -1,7 +1,6 @@
 """Asks an op's shape function what a call must return. It also raises the op's own errors."""
 
 import functools
-import warnings
 from typing import Any
 
 import torch
@@ -57,7 +56,7 @@ def _numbers_as_tensors(op: OpOverload, values: list[Any]) -> list[Any]:
 
 
 def _predict(op: OpOverload, promotes: bool, arguments: list[Any]) -> Prediction:
-    with torch._C.DisableTorchFunction(), warnings.catch_warnings(action="ignore"):
+    with torch._C.DisableTorchFunction():
         values = _numbers_as_tensors(op, tree_map(_to_meta, arguments))
         try:
             results = tree_leaves(schemas.call_with(op, values)) if op._schema.returns else []
