@@ -52,9 +52,7 @@ def test_every_listed_op_has_a_function_and_every_function_is_listed():
         for kind in ("python", "decompose")
         for name in ops.served(kind)
     }
-    assert {op._name.removeprefix("aten::") for op in declarations.declared} - used <= {
-        "cholesky"  # a composite since torch 2.14
-    }
+    assert {op._name.removeprefix("aten::") for op in declarations.declared} <= used
 
 
 def test_every_core_aten_op_is_served_without_reference_kernels():

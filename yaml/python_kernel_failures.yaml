@@ -54,3 +54,8 @@
 - reason: addbmm_ resizes its first argument on the CPU. In-place forms refuse to here.
   cases:
     - addbmm float32 inplace
+
+- reason: A few small elements of the gradient cancel, and keep under three of float32's digits.
+  cases:
+    - grid_sampler_3d float32 gradients
+    - logcumsumexp float32 gradients

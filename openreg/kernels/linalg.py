@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import linalg
 from torch.linalg import LinAlgError  # type: ignore[attr-defined]
 
@@ -151,11 +152,14 @@ def cholesky_with_info(a: Array, *, upper: bool, check_errors: bool, L: Array, i
         _raise_for(info, "linalg.cholesky: the leading minor of order {} is not positive-definite.")
 
 
-@kernel("cholesky")
 def cholesky(a: Array, upper: bool) -> Array:
     factor, info = np.empty_like(a), np.empty(a.shape[:-2], np.int32)
     cholesky_with_info(a, upper=upper, check_errors=True, L=factor, info=info)
     return factor
+
+
+if hasattr(torch.ops.aten, "cholesky"):  # until torch 2.14
+    kernel("cholesky")(cholesky)
 
 
 @kernel("_cholesky_solve_helper")
