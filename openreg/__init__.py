@@ -11,7 +11,8 @@ from openreg_sdk.fallback import (
     reset_fallback_counts,
     set_fallback_policy,
 )
-from openreg_sdk.kernels import define, override, use_kernels
+from openreg_sdk.kernels.modes import use_kernels
+from openreg_sdk.kernels.overrides import define, override
 from openreg_sdk.tools.compare import OpMismatch, compare, replay
 
 __all__ = [

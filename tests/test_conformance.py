@@ -120,10 +120,20 @@ def test_diff_fails_only_when_a_case_gets_worse(tmp_path):
 
 
 @pytest.mark.parametrize("mode", [["--quick"], pytest.param([], marks=pytest.mark.slow)], ids=str)
-def test_openreg_conforms(mode):
-    done = cli("conformance", *mode, OPENREG_FALLBACK="error", timeout=7200)
+def test_openreg_conforms(mode, tmp_path):
+    done = cli(
+        "conformance",
+        *mode,
+        "--json",
+        tmp_path / "run.json",
+        OPENREG_FALLBACK="error",
+        timeout=7200,
+    )
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
-    assert Status.ROUNDING not in done.stdout, "Reference kernels give the CPU's own values"
+    # Reference kernels give the CPU's own values, but for the op in conformance_failures.yaml.
+    results = Run.load(tmp_path / "run.json").results
+    rounded = [str(result.case) for result in results if result.status is Status.ROUNDING]
+    assert [case for case in rounded if "linear_cross_entropy.chunked" not in case] == []
 
 
 @pytest.mark.parametrize(

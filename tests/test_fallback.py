@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import openreg
-from tests.helpers import D, assert_same
+from tests.helpers import D
 
 library = torch.library.Library("third_party", "DEF")
 library.define("nowhere(Tensor x) -> Tensor")
@@ -97,11 +97,12 @@ def test_the_warning_comes_once_at_the_users_line():
 
 
 def test_a_warning_from_backward_names_the_line_that_called_it():
-    loss = torch.ones(1, device=D, requires_grad=True).tanh()
+    x, lengths = torch.ones(1, device=D, requires_grad=True), torch.tensor([1], device=D)
+    loss = torch.segment_reduce(x, "sum", lengths=lengths)
     openreg.set_fallback_policy("warn")
     with openreg.use_kernels("python"), pytest.warns(openreg.FallbackWarning) as caught:
         line, _ = inspect.currentframe().f_lineno, loss.backward()
-    assert "tanh_backward" in str(caught[-1].message)
+    assert "_segment_reduce_backward" in str(caught[-1].message)
     assert {(warning.filename, warning.lineno) for warning in caught} == {(__file__, line)}
 
 
@@ -120,19 +121,3 @@ def test_an_op_with_no_cpu_kernel_either(allow):
 def test_devices_are_checked_first(allow):
     with pytest.raises(RuntimeError, match="same device"):
         bump([torch.ones(2, device=D)], torch.ones(2))
-
-
-def test_the_fallback_can_carry_a_model_and_draws_from_the_device(allow):
-    def step(device):
-        torch.manual_seed(0)
-        model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 2), torch.nn.BatchNorm2d(2)).to(device)
-        model(torch.arange(18.0).view(2, 1, 3, 3).to(device)).relu().sum().backward()
-        return [p.grad for p in model.parameters()], list(model.buffers())
-
-    with openreg.use_kernels("python"):
-        assert_same(step(D), step("cpu"))
-        torch.manual_seed(1)
-        through_fallback = torch.rand(3, device=D)
-    assert "aten::convolution_backward" in openreg.fallback_counts()
-    torch.manual_seed(1)
-    assert torch.equal(through_fallback, torch.rand(3, device=D))

@@ -4,10 +4,11 @@ import shutil
 import sys
 
 import pytest
+import torch
 
 import yaml
 from openreg_sdk.codegen.op_list import read_op_list
-from tests.helpers import ROOT, cli, output_of, run
+from tests.helpers import ROOT, D, cli, output_of, run
 
 
 def build(folder, **env):
@@ -61,6 +62,24 @@ def test_what_is_unlisted_or_cannot_run_takes_the_fallback(built):
     """
     printed = output_of(PRELUDE + code, cwd=built, OPENREG_FALLBACK="allow")
     assert printed == "{'aten::sin': 1}"
+
+
+def test_the_fallback_can_carry_a_model_and_draws_from_the_device(built):
+    code = """
+    def step(device):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 2), torch.nn.BatchNorm2d(2)).to(device)
+        model(torch.arange(18.0).view(2, 1, 3, 3).to(device)).relu().sum().backward()
+        return [p.grad for p in model.parameters()], list(model.buffers())
+
+    torch.testing.assert_close(step("acme"), step("cpu"), check_device=False)
+    assert "aten::convolution_backward" in fallback_counts()
+    torch.manual_seed(1)
+    print(torch.rand(3, device="acme").tolist())
+    """
+    torch.manual_seed(1)
+    drawn = torch.rand(3, device=D).tolist()
+    assert output_of(PRELUDE + code, cwd=built, OPENREG_FALLBACK="allow") == str(drawn)
 
 
 def test_the_runtime_stands_in_for_streams_and_pinned_memory(built):

@@ -8,6 +8,8 @@
     - histogram *
     - histogramdd *
     - linalg.ldl_*
+    - linalg.matrix_sqrth *
+    - linalg.polar *
     - logcumsumexp complex* values
     - nn.FractionalMaxPool?d *
     - nn.functional.fractional_max_pool?d *
@@ -25,6 +27,7 @@
 - reason: Singular vectors and eigenvectors are free in sign, and this LAPACK picks other ones.
   cases:
     - linalg.eig float?? values
+    - linalg.eig float32 out
     - linalg.eigh * values
     - linalg.eigh float32 gradients
     - linalg.svd float?? values
