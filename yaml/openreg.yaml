@@ -1032,10 +1032,11 @@ reference:
     - leaky_relu_
     - leaky_relu_backward
     - leaky_relu_backward.grad_input
-    - log_sigmoid_backward
-    - log_sigmoid_backward.grad_input
-    - log_sigmoid_forward
-    - log_sigmoid_forward.output
+    # Since 2.16 an accelerator keeps no buffer for backward, and the CPU's kernels need one.
+    - log_sigmoid_backward: torch<2.16
+    - log_sigmoid_backward.grad_input: torch<2.16
+    - log_sigmoid_forward: torch<2.16
+    - log_sigmoid_forward.output: torch<2.16
     - logit
     - logit.out
     - logit_

@@ -13,6 +13,7 @@
     - logcumsumexp complex* values
     - nn.FractionalMaxPool?d *
     - nn.functional.fractional_max_pool?d *
+    - nn.functional.interpolate.inter-area *
     - optim.Adagrad *
     - optim.Adam *
     - optim.AdamW *

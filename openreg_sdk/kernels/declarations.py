@@ -15,6 +15,7 @@ _COMPOSITE_KEYS = (
     torch.DispatchKey.CompositeExplicitAutograd,
     torch.DispatchKey.CompositeImplicitAutograd,
 )
+_SHAPES_DEPEND_ON_DEVICE = ("log_sigmoid_forward",)
 
 declared: dict[OpOverload, Kernel] = {}
 _package: str | None = None
@@ -77,10 +78,15 @@ def _decomposition(called: OpOverload) -> Kernel:
 
     for form in filter(None, (schemas.functional_form(called), called)):
         if function := decomposition_table.get(form):
-            return Kernel(form, hide_from_dynamo(_calling(function)), True, False, True)
+            check = form._opname not in _SHAPES_DEPEND_ON_DEVICE
+            return Kernel(
+                form, hide_from_dynamo(_calling(function)), tensors=True, widen=False, check=check
+            )
     for key in _COMPOSITE_KEYS:
         if schemas.has_kernel(called, key):
-            return Kernel(called, _calling(called._op_dk, key), True, False, False)
+            return Kernel(
+                called, _calling(called._op_dk, key), tensors=True, widen=False, check=False
+            )
     raise NotImplementedError(
         f"{called._name} is listed under 'decompose', but torch {torch.__version__} has no "
         "decomposition for it. List it under 'python', and write a kernel."
