@@ -58,7 +58,7 @@ def _reduce_into(x: Array, key: Any, values: Array, how: str, include_self: bool
 @kernel("index.Tensor", widen=False)
 def index(x: Array, indices: list[Array | None]) -> Array:
     key = _key(indices)
-    # NumPy counts a zero-dimensional array as an index array, as PyTorch does.
+    # take() is the faster of the two.
     return x.take(key[0], 0) if len(key) == 1 and key[0].dtype != bool else x[key]
 
 

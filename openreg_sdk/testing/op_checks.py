@@ -2,6 +2,7 @@
 
 import itertools
 import unittest
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from openreg_sdk.testing.calls import Call, gradients
 from openreg_sdk.testing.fake_check import CompareWithFake
 from openreg_sdk.testing.mixed_devices import assert_refuses_mixed_devices
-from openreg_sdk.testing.oracle import assert_matches_cpu, on_cpu
+from openreg_sdk.testing.oracle import DiffersByRounding, assert_matches_cpu, on_cpu
 from openreg_sdk.testing.trees import is_dense, map_tensors, tensors
 
 _SPARSE_LAYOUTS = (
@@ -121,8 +122,9 @@ def check_lazy_bits(call: Call, device: str) -> None:
     is_complex = any(tensor.is_complex() for tensor in call.tensors())
     for as_view in (conjugate_view, negative_view) if is_complex else (negative_view,):
         try:
-            check_values(call.map(as_view), device)
-        except AssertionError:
+            with warnings.catch_warnings(action="error", category=DiffersByRounding):
+                check_values(call.map(as_view), device)
+        except (AssertionError, DiffersByRounding):
             # Some CPU kernels ignore the bit. Agreeing with plain inputs is right in any case.
             _check_against_plain(call.map(as_view), call, device)
 
