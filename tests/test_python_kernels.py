@@ -121,6 +121,26 @@ def test_writing_to_a_lazy_clone_spares_the_original():
     assert (torch._lazy_clone(x).add_(1).tolist(), x.tolist()) == ([2] * 3, [1] * 3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.grid_sample(x, x.detach().movedim(1, -1), align_corners=True),
+        lambda x: F.max_pool2d(x, 3, 1, 1),
+        lambda x: F.max_pool3d(x, 2, 1),
+        lambda x: F.pad(x, (5, -4, -2, 3), "replicate"),
+    ],
+)
+def test_16_bit_gradients_are_summed_in_float32_where_the_cpus_are_not(function, dtype):
+    x = torch.randn(2, 2, 6, 6).to(dtype)
+    cotangent = torch.randn(function(x).shape).to(dtype)
+
+    def gradient(x):
+        return torch.autograd.grad(function(x.requires_grad_()), x, cotangent.to(x))[0]
+
+    assert_same(gradient(x.to(D)), gradient(x.float()).to(dtype))
+
+
 def test_weight_norm():
     for dim in (0, 1):
         g = random(3, 1) if dim == 0 else random(1, 4)

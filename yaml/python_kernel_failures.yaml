@@ -63,3 +63,22 @@
   cases:
     - grid_sampler_3d float32 gradients
     - logcumsumexp float32 gradients
+
+- reason: The CPU rounds each step of the sum to 16 bits, and the kernel only its result.
+  cause: pytorch
+  cases:
+    - grid_sampler_2d *float16 gradients
+    - nn.functional.grid_sample *float16 gradients
+    - nn.functional.max_pool2d bfloat16 gradients
+    - nn.functional.max_pool3d *float16 gradients
+    - nn.functional.pad.replicate_negative bfloat16 gradients
+
+- reason: Ties are broken in another order, so the gradient goes to another of the equal elements.
+  cases:
+    - sort *float16 gradients
+    - topk bfloat16 gradients
+
+- reason: A composite whose 16-bit steps round otherwise than the CPU's, in a few elements.
+  cases:
+    - masked.log_softmax *float16 gradients
+    - nn.functional.normalize bfloat16 gradients
