@@ -95,3 +95,8 @@ def test_autocast_and_control_flow():
 
     x = torch.randn(4, 4, device=D)
     assert_same(torch.compile(step, fullgraph=True)(x), step(x))
+
+
+def test_the_cpp_wrapper_is_refused_clearly():
+    with pytest.raises(Exception, match="Turn cpp_wrapper and fx_wrapper off"):
+        torch.compile(chain, options={"cpp_wrapper": True})(*torch.ones(2, 3, device=D))

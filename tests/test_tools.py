@@ -67,6 +67,13 @@ def test_compare_is_silent_on_right_kernels(build):
     assert checker.compared > 300
 
 
+def test_compare_is_silent_on_a_mean_that_is_all_rounding():
+    x = torch.randn(2, 8, 32, 32)
+    with openreg.use_kernels("python"), openreg.compare() as checker:
+        torch.nn.BatchNorm2d(8).to(D)((x - x.mean((0, 2, 3), keepdim=True)).to(D))
+    assert checker.compared > 0
+
+
 def test_compare_finds_a_bug_in_one_backward_kernel_of_gpt2(tmp_path):
     def slightly_wrong(grad, y):
         return grad * (1 - y * y) * (1 + 0.01 * (y < 0)).astype(y.dtype)

@@ -60,6 +60,8 @@ class PythonWrapperCodegen(_LaunchesOnDevice):
 
 
 class _NoOtherWrapper:
+    supports_caching = False
+
     @staticmethod
     def create(*_: Any, **__: Any) -> None:
         raise NotImplementedError(

@@ -92,6 +92,8 @@ def _is_rounding(
         return False
     true = _values(torch.as_tensor(precise[position]))
     inexact = [t for t in map(_values, tensors(inputs)) if _is_inexact(t) and t.numel()]
-    smallest_operand = min((float(_sizes(t).max()) for t in inexact), default=0)
+    # Later results are statistics of the first operand, and as noisy as it is large.
+    scales = [float(_sizes(t).max()) for t in (inexact[:1] if position else inexact)]
+    smallest_operand = min(filter(None, scales), default=0)
     noise = float(_sizes(want - true).max()) + torch.finfo(want.dtype).eps * smallest_operand
     return bool(_sizes(got - true).max() <= _ROUNDING_FACTOR * noise)
