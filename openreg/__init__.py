@@ -4,6 +4,8 @@ from pathlib import Path
 
 from openreg import fake_convolution, simulator
 from openreg_sdk.activation import activate
+from openreg_sdk.dtypes import disable_dtypes
+from openreg_sdk.failures import fail_allocation, fail_stream
 from openreg_sdk.fallback import (
     FallbackError,
     FallbackWarning,
@@ -13,18 +15,26 @@ from openreg_sdk.fallback import (
 )
 from openreg_sdk.kernels.modes import use_kernels
 from openreg_sdk.kernels.overrides import define, override
+from openreg_sdk.sanitizer import BufferOverrunError, SanitizerError, StreamRaceError, sanitize
 from openreg_sdk.tools.compare import OpMismatch, compare, replay
 
 __all__ = [
+    "BufferOverrunError",
     "FallbackError",
     "FallbackWarning",
     "OpMismatch",
+    "SanitizerError",
+    "StreamRaceError",
     "compare",
     "define",
+    "disable_dtypes",
+    "fail_allocation",
+    "fail_stream",
     "fallback_counts",
     "override",
     "replay",
     "reset_fallback_counts",
+    "sanitize",
     "set_fallback_policy",
     "use_kernels",
 ]

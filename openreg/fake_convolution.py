@@ -1,7 +1,7 @@
 """Makes FakeTensor predict the memory format of the device's convolutions.
 
 Like CUDA's, they keep channels-last. FakeTensor assumes that an out-of-tree device never does, and
-has no hook for saying otherwise, so this is the one place where torch itself is patched.
+has no hook for saying otherwise, so its rules are patched.
 """
 
 from collections.abc import Callable

@@ -2,19 +2,15 @@
 
 import ctypes
 import os
-import re
 from pathlib import Path
 
 from openreg.host_memory import available_bytes
 from openreg_sdk.errors import ActivationError
-from openreg_sdk.settings import Setting
+from openreg_sdk.settings import Setting, parse_size
 
 _MAX_DEVICES = 32
 _MIN_MEMORY = 1 << 20
 _MAX_MEMORY = 256 << 30
-_UNITS = {"": 1, "b": 1}
-for _power, _prefix in enumerate("kmg", start=1):
-    _UNITS |= {_prefix: 1024**_power, f"{_prefix}ib": 1024**_power, f"{_prefix}b": 1000**_power}
 
 
 def _parse_count(text: str) -> int:
@@ -27,8 +23,7 @@ def _parse_count(text: str) -> int:
 def _parse_memory(text: str) -> int | None:
     if text == "auto":
         return None
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([a-z]*)", text)
-    size = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    size = parse_size(text)
     if not _MIN_MEMORY <= size <= _MAX_MEMORY:
         raise ValueError(text)
     return size

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch.utils import backend_registration
 
-from openreg_sdk import callbacks, fallback, process_boundary, settings, user_frames
+from openreg_sdk import dtypes, fallback, process_boundary, settings, user_frames
 from openreg_sdk.errors import ActivationError
 from openreg_sdk.kernels import declarations
 from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest, release_of
@@ -27,10 +27,12 @@ def activate(
     name = _read_manifest(package_folder).device_name
     _read_manifest(SDK_FOLDER)
     kernel_mode = settings.KERNELS.value()
+    sanitizes, disabled_dtypes = settings.SANITIZE.value(), settings.DISABLE_DTYPES.value()
+    summarizes_fallbacks = settings.FALLBACK_SUMMARY.value()
     fallback.set_fallback_policy(settings.FALLBACK.text())
 
     # Only now is it known that the binary can be loaded.
-    from openreg_sdk import _C, device
+    from openreg_sdk import _C, callbacks, device
 
     if _C.is_slot_taken():
         raise ActivationError(
@@ -52,7 +54,12 @@ def activate(
     process_boundary.install()
     _let_control_flow_pass_autocast()
     user_frames.library_packages.add(package_folder.name)
+    _C.set_library_packages(user_frames.library_packages)
+    _C.set_sanitizing(sanitizes)
+    dtypes.set_disabled(disabled_dtypes)
     atexit.register(_let_autograd_threads_finish, name)
+    if summarizes_fallbacks:
+        atexit.register(fallback.print_summary)
 
 
 def _read_manifest(package_folder: Path) -> Manifest:

@@ -1,13 +1,13 @@
 """The policy for ops that have no kernel and would run on the CPU, and their counts."""
 
+import sys
 import threading
-import warnings
 from collections import Counter
 
 import torch
 
 from openreg_sdk import settings
-from openreg_sdk.user_frames import user_frame
+from openreg_sdk.user_frames import warn_at_user_line
 
 
 class FallbackWarning(UserWarning):
@@ -44,6 +44,15 @@ def reset_fallback_counts() -> None:
         _warned.clear()
 
 
+def print_summary() -> None:
+    if counts := fallback_counts():
+        print("Ops that fell back to the CPU:", *summary_lines(counts), sep="\n", file=sys.stderr)
+
+
+def summary_lines(counts: dict[str, int]) -> list[str]:
+    return [f"{calls:>8} {op}" for op, calls in Counter(counts).most_common()]
+
+
 def report(op: str) -> None:
     """Called by the runtime before each fallback."""
     problem = f"{op} has no kernel for {torch._C._get_privateuse1_backend_name()}"
@@ -53,14 +62,10 @@ def report(op: str) -> None:
             f"{settings.FALLBACK.name} to warn or allow to run it on the CPU."
         )
     if _policy == "warn" and op not in _warned:
-        frame = user_frame()
-        warnings.warn_explicit(
+        warn_at_user_line(
             f"{problem}, so it runs on the CPU with copies of its operands. Set "
             f"{settings.FALLBACK.name} to allow to silence this, or to error to forbid it.",
             FallbackWarning,
-            frame.f_code.co_filename if frame else "<unknown>",
-            frame.f_lineno if frame else 0,
-            frame.f_globals.get("__name__", "<unknown>") if frame else "<unknown>",
         )
         _warned.add(op)
     with _lock:

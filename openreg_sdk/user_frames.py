@@ -1,7 +1,6 @@
 """Finds the line of the user's program that caused the current op."""
 
-import sys
-import traceback
+import warnings
 from types import FrameType
 
 #: Activation adds the backend's own.
@@ -13,19 +12,23 @@ def user_frame() -> FrameType | None:
 
     An autograd thread has none of its own, so there it is the frame that called backward().
     """
-    in_backward = [
-        frame
-        for frame in sys._current_frames().values()
-        if frame.f_code.co_name == "_engine_run_backward"
-    ]
-    for innermost in (sys._getframe(), *in_backward):
-        for frame, _ in traceback.walk_stack(innermost):
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in library_packages:
-                return frame
-    return None
+    from openreg_sdk import _C
+
+    return _C.user_frame()
 
 
 def user_line() -> str:
     """As in "train.py:12"."""
     frame = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown line"
+
+
+def warn_at_user_line(message: str, category: type[Warning]) -> None:
+    frame = user_frame()
+    warnings.warn_explicit(
+        message,
+        category,
+        frame.f_code.co_filename if frame else "<unknown>",
+        frame.f_lineno if frame else 0,
+        frame.f_globals.get("__name__", "<unknown>") if frame else "<unknown>",
+    )

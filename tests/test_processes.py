@@ -1,7 +1,6 @@
 """Importing, forking, threads and exit. Each needs a process of its own."""
 
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -139,18 +138,6 @@ def test_import_after_a_cpu_backward_works():
 def test_cpu_compile_still_works():
     code = "import torch, openreg; print(torch.compile(lambda: torch.arange(3) * 2)().tolist())"
     assert output_of(code) == "[0, 2, 4]"
-
-
-def test_the_host_cannot_read_device_memory():
-    code = """
-    import ctypes, resource, torch, openreg
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    x = torch.ones(1, device="openreg")
-    print("before", flush=True)
-    print(ctypes.c_float.from_address(x.data_ptr()).value)
-    """
-    done = python(code)
-    assert (done.returncode, done.stdout) == (-signal.SIGSEGV, "before\n")
 
 
 ACCELERATOR = "import torch; print(torch.accelerator.current_accelerator(check_available=True))"

@@ -2,10 +2,12 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_local_scalar_dense_native.h>
 #include <ATen/ops/copy_native.h>
+#include <openreg/boxed.h>
 #include <openreg/host_views.h>
 #include <openreg/runtime_kernels.h>
 
 #include "../runtime/allocator.h"
+#include "../runtime/observers.h"
 #include "../runtime/thread_state.h"
 #include "host_copies.h"
 
@@ -46,9 +48,9 @@ void copy_unmapped(const Launch& launch, Tensor& to, const Tensor& from) {
   if (plain && to.device() == from.device()) {
     at::assert_no_partial_overlap(to, from);
     void* target = to.mutable_data_ptr();
-    if (target != from.const_data_ptr()) {
-      copy_within_device(device, target, from.const_data_ptr(), to.nbytes());
-    }
+    if (target == from.const_data_ptr()) return;
+    check(driver().copy(device, target, from.const_data_ptr(), to.nbytes(),
+                        OPENREG_DEVICE_TO_DEVICE, native_stream(launch.stream())));
   } else if (plain && (to.is_cpu() || from.is_cpu())) {
     launch.wait();
     check(driver().copy(device, to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes(),
@@ -73,8 +75,11 @@ Tensor& RuntimeKernels::copy_(Tensor& self, const Tensor& src, bool non_blocking
 
   static const Op op("aten::copy_", "", DeviceCheck::NoCheck, {Kind::Cpp});
   const Launch launch(op, self, src, non_blocking);
-  if (non_blocking && try_queue(launch, self, src)) return self;
-  if (host_offset()) {
+  if (non_blocking && !is_sanitizing && launch.kind() == Kind::Cpp && try_queue(launch, self, src))
+    return self;
+  if (launch.kind() == Kind::Captured) {
+    boxed<void>(launch, self, src, non_blocking);
+  } else if (host_offset()) {
     HostViews views(launch);
     launch.thread().lending = false;  // so that a full device can still be copied from
     at::native::copy_(const_cast<Tensor&>(views.view(self)), views.view(src));

@@ -3,6 +3,7 @@
 #include <openreg/host_views.h>
 #include <torch/library.h>
 
+#include "boxed_values.h"
 #include "host_copies.h"
 #include "parts.h"
 #include "registrations.h"
@@ -10,38 +11,11 @@
 namespace openreg {
 namespace {
 
-// Returns `value` with `convert` applied to each tensor in it.
-c10::IValue map_tensors(const c10::IValue& value,
-                        c10::function_ref<at::Tensor(const at::Tensor&)> convert) {
-  if (value.isTensor()) return convert(value.toTensor());
-  if (value.isTuple()) {
-    std::vector<c10::IValue> items;
-    for (const c10::IValue& item : value.toTupleRef().elements())
-      items.push_back(map_tensors(item, convert));
-    return c10::ivalue::Tuple::create(std::move(items));
-  }
-  if (value.isGenericDict()) {
-    c10::impl::GenericDict dict = value.toGenericDict().copy();
-    for (const auto& entry : dict) entry.setValue(map_tensors(entry.value(), convert));
-    return dict;
-  }
-  if (!value.isList()) return value;
-  c10::impl::GenericList list(value.toList().elementType());
-  for (const c10::IValue& item : value.toListRef()) list.push_back(map_tensors(item, convert));
-  return list;
-}
-
-bool is_generator(const c10::Argument& argument) {
-  const auto optional = argument.type()->cast<c10::OptionalType>();
-  return (optional ? optional->getElementType() : argument.type())->kind() ==
-         c10::TypeKind::GeneratorType;
-}
-
 template <c10::DispatchKey kCpuKey = c10::DispatchKey::CPU>
 void fall_back(const c10::OperatorHandle& handle, c10::Stack* stack) {
   const Op op(handle, DeviceCheck::NoCheck, {}, kCpuKey);
   const Launch launch(op, torch::jit::last(*stack, handle.schema().arguments().size()));
-  run_fallback(launch, *stack);
+  run_boxed(launch, *stack);
 }
 
 // PyTorch sends convolutions to two stubs that only throw, which hides them from a fallback.
@@ -97,7 +71,7 @@ void run_fallback(const Launch& launch, c10::Stack& stack) {
     TORCH_CHECK_NOT_IMPLEMENTED(
         !value.isStorage(), launch.op().name(), " takes a storage, so it ",
         "cannot run on copies. List it in the backend's YAML, as openreg.yaml does.");
-    if (is_generator(arguments[host.size()])) {
+    if (kind_of(arguments[host.size()]) == c10::TypeKind::GeneratorType) {
       host.emplace_back(host_generator(value.toOptional<at::Generator>(), launch.device()));
     } else if (value.isDevice() && value.toDevice().type() == kDeviceType) {
       host.emplace_back(c10::Device(c10::kCPU));

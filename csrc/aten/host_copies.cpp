@@ -3,6 +3,7 @@
 #include <c10/core/CPUAllocator.h>
 
 #include "../runtime/allocator.h"
+#include "../runtime/dtypes.h"
 #include "parts.h"
 #include "transfer.h"
 
@@ -80,6 +81,7 @@ at::Tensor HostCopies::adopt(const at::Tensor& result) {
   const c10::TensorImpl& host = *result.unsafeGetTensorImpl();
   if (const auto operand = operands_.find(&host); operand != operands_.end())
     return operand->second;
+  check_dtype(result.scalar_type(), &launch_.op());
   if (!is_dense(host)) {
     Parts parts(host);
     for (at::Tensor& member : parts.members) member = adopt(member);

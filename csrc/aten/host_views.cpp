@@ -1,6 +1,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <openreg/reference.h>
 
+#include "../runtime/dtypes.h"
 #include "../runtime/lending_allocator.h"
 #include "../runtime/thread_state.h"
 #include "parts.h"
@@ -204,6 +205,7 @@ void HostViews::adopt(at::Tensor& result) {
   if (!result.defined()) return;
   c10::TensorImpl& impl = *result.unsafeGetTensorImpl();
   if (C10_UNLIKELY(!is_dense(impl))) return adopt_compound(result);
+  check_dtype(impl.dtype().toScalarType(), &launch_.op());
   c10::StorageImpl& storage = *storage_of(impl);
   const c10::Device device = launch_.device();
 

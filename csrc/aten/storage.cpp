@@ -6,6 +6,7 @@
 #include <openreg/runtime_kernels.h>
 
 #include "../runtime/allocator.h"
+#include "../runtime/dtypes.h"
 #include "../runtime/thread_state.h"
 #include "parts.h"
 
@@ -35,7 +36,9 @@ class OnDevice {
 };
 
 template <class Make>
-Tensor new_tensor(std::optional<at::Device> device, std::optional<bool> pin_memory, Make make) {
+Tensor new_tensor(at::ScalarType dtype, std::optional<at::Device> device,
+                  std::optional<bool> pin_memory, Make make) {
+  check_dtype(dtype);
   TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
   const OnDevice guard(device);
   Tensor tensor = make();
@@ -59,9 +62,9 @@ Tensor RuntimeKernels::empty(at::IntArrayRef size, std::optional<at::ScalarType>
                              std::optional<at::Layout>, std::optional<at::Device> device,
                              std::optional<bool> pin_memory,
                              std::optional<at::MemoryFormat> format) {
-  return new_tensor(device, pin_memory, [&] {
-    return at::detail::empty_generic(size, device_allocator(), kDeviceKeys,
-                                     c10::dtype_or_default(dtype), format);
+  const at::ScalarType type = c10::dtype_or_default(dtype);
+  return new_tensor(type, device, pin_memory, [&] {
+    return at::detail::empty_generic(size, device_allocator(), kDeviceKeys, type, format);
   });
 }
 
@@ -69,9 +72,9 @@ Tensor RuntimeKernels::empty_strided(at::IntArrayRef size, at::IntArrayRef strid
                                      std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
                                      std::optional<at::Device> device,
                                      std::optional<bool> pin_memory) {
-  return new_tensor(device, pin_memory, [&] {
-    return at::detail::empty_strided_generic(size, stride, device_allocator(), kDeviceKeys,
-                                             c10::dtype_or_default(dtype));
+  const at::ScalarType type = c10::dtype_or_default(dtype);
+  return new_tensor(type, device, pin_memory, [&] {
+    return at::detail::empty_strided_generic(size, stride, device_allocator(), kDeviceKeys, type);
   });
 }
 

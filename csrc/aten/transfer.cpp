@@ -44,6 +44,15 @@ at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage) {
   return tensor;
 }
 
+at::Tensor host_alias(const at::Tensor& tensor) {
+  const auto* data = static_cast<const char*>(tensor.storage().data());
+  const size_t bytes = tensor.storage().nbytes();
+  at::Tensor host = alias_on(*tensor.unsafeGetTensorImpl(),
+                             storage_at(data ? data + *host_offset() : nullptr, bytes, c10::kCPU));
+  mirror_requires_grad(*host.unsafeGetTensorImpl(), *tensor.unsafeGetTensorImpl());
+  return host;
+}
+
 at::Tensor upload_result(const c10::TensorImpl& host, c10::Device device) {
   const size_t bytes = host.numel() ? first_byte(host) + spanned_bytes(host) : 0;
   c10::Storage storage = new_storage(device.index(), bytes);

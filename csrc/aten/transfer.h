@@ -20,6 +20,9 @@ void download(const c10::TensorImpl& layout, const c10::StorageImpl& device,
 // A tensor with the dtype, shape, strides, offset and lazy bits of `layout`, over `storage`.
 at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage);
 
+// A CPU tensor over a dense device tensor's memory, which it does not own. Needs host mapping.
+at::Tensor host_alias(const at::Tensor& tensor);
+
 // A copy of a CPU kernel's result on `device`, with the same strides.
 at::Tensor upload_result(const c10::TensorImpl& host, c10::Device device);
 

@@ -26,13 +26,21 @@ Tensor& Kernels::exponential_(Tensor& self, double rate, std::optional<at::Gener
   return self.clamp_min_(std::numeric_limits<at::Half>::denorm_min());
 }
 
+// Converts on the host's side, so that it works where the device has no float64.
+struct HistcOfIntegers : at::_ops::histc {
+  static Tensor redispatch(c10::DispatchKeySet keys, const Tensor& self, int64_t bins,
+                           const at::Scalar& min, const at::Scalar& max) {
+    return histc::redispatch(keys, self.to(at::kDouble), bins, min, max).to(self.dtype());
+  }
+};
+
 // CUDA's takes integers.
 Tensor Kernels::histc(const Tensor& self, int64_t bins, const at::Scalar& min,
                       const at::Scalar& max) {
   if (!at::isIntegralType(self.scalar_type(), /*includeBool=*/false)) {
     return reference<at::_ops::histc>(self, bins, min, max);
   }
-  return histc(self.to(at::kDouble), bins, min, max).to(self.dtype());
+  return reference<HistcOfIntegers>(self, bins, min, max);
 }
 
 // CUDA's is never channels-last.

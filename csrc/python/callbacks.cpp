@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "../aten/registrations.h"
+#include "../graphs/graph.h"
 #include "../runtime/gil.h"
 
 namespace openreg {
@@ -20,11 +21,6 @@ void set_python_callbacks(py::object module) {
 
 py::object callback(const char* name) {
   return callbacks.attr(name);
-}
-
-c10::TypeKind kind_of(const c10::Argument& argument) {
-  const auto* optional = argument.real_type()->castRaw<c10::OptionalType>();
-  return (optional ? optional->getElementType() : argument.real_type())->kind();
 }
 
 py::object to_python(const c10::Argument& argument, const c10::IValue& value) {
@@ -47,6 +43,17 @@ void without_gil(c10::function_ref<void()> wait) {
   std::optional<py::gil_scoped_release> released;
   if (Py_IsInitialized() && PyGILState_Check()) released.emplace();
   wait();
+}
+
+void check_signals() {
+  if (!Py_IsInitialized()) return;
+  in_python([] {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  });
+}
+
+void report_capture(bool has_begun) {
+  if (Py_IsInitialized()) in_python([&] { callback("report_capture")(has_begun); });
 }
 
 void report_fallback(const std::string& op) {

@@ -1,9 +1,10 @@
 // Calls from the runtime into Python.
 #pragma once
 
-#include <ATen/core/function_schema.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
+
+#include "../aten/boxed_values.h"
 
 namespace openreg {
 
@@ -26,8 +27,5 @@ void in_python(Function function) {
 }
 
 py::object to_python(const c10::Argument& argument, const c10::IValue& value);
-
-// The argument's type, without its `?`.
-c10::TypeKind kind_of(const c10::Argument& argument);
 
 }  // namespace openreg

@@ -1,35 +1,42 @@
 #include "generated_kernels.h"
 
-#include <openreg/host_views.h>
+#include <torch/csrc/PyInterpreter.h>
 #include <torch/csrc/autograd/python_variable.h>
-#include <torch/library.h>
+
+#include "../aten/transfer.h"
+#include "../graphs/capture.h"
+#include "callbacks.h"
 
 namespace openreg {
 namespace {
 
-// Only its schema is used: it gives the launch a name, and says what is written.
-c10::OperatorHandle define_op() {
-  auto* library = new torch::Library(torch::Library::FRAGMENT, "inductor", {}, __FILE__, __LINE__);
-  library->def("generated_kernel(Tensor(a!)[] written, Tensor[] read) -> ()");
-  return find_op("inductor::generated_kernel");
+const Op& generated_kernel() {
+  static const Op op(
+      define_op("inductor", "generated_kernel(Tensor(a!)[] written, Tensor[] read) -> ()"),
+      DeviceCheck::NoCheck, {Kind::Cpp}, c10::DispatchKey::CPU);
+  return op;
 }
 
-// Such a kernel reads only the address. A recycled view would not outlive its Python object.
-at::Tensor host_address(const at::Tensor& tensor, bool written) {
-  auto* data = static_cast<char*>(written ? tensor.mutable_data_ptr()
-                                          : const_cast<void*>(tensor.const_data_ptr()));
-  c10::Storage storage(c10::Storage::use_byte_size_t(), tensor.itemsize(),
-                       c10::DataPtr(data ? data + *host_offset() : nullptr, c10::kCPU));
-  at::Tensor host = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
-  host.unsafeGetTensorImpl()->set_sizes_contiguous({data ? 1 : 0});
-  return host;
+// The graph runs `call`, a kernel and its arguments, on every replay.
+void capture_call(const Launch& launch, const py::tuple& call, at::TensorList written,
+                  at::TensorList read) {
+  const auto kept = std::make_shared<c10::SafePyObject>(call.inc_ref().ptr(), getPyInterpreter());
+  c10::Stack stack{written, read};
+  const py::gil_scoped_release no_gil;
+  capture(launch, stack, [kept](c10::Stack& operands) {
+    const Launch again(generated_kernel(), c10::ArrayRef(operands));
+    again.wait();
+    in_python([&] {
+      const auto parts = py::reinterpret_borrow<py::tuple>(kept->ptr(getPyInterpreter()));
+      parts[0](*parts[1]);
+    });
+    operands.clear();
+  });
 }
 
 }  // namespace
 
 void launch_generated(const py::handle& kernel, const std::string& access, const py::args& args) {
-  static const Op op(define_op(), DeviceCheck::NoCheck, {Kind::Cpp}, c10::DispatchKey::CPU);
   c10::SmallVector<at::Tensor, 8> written, read;
   const py::tuple host_args(args.size());
   for (size_t i = 0; i < args.size(); ++i) {
@@ -41,10 +48,15 @@ void launch_generated(const py::handle& kernel, const std::string& access, const
     }
     const at::Tensor& tensor = THPVariable_Unpack(args[i].ptr());
     const bool is_written = access.at(i) == 'w';
+    // A copy-on-write storage moves when it is first written.
+    if (is_written) tensor.storage().mutable_data();
     (is_written ? written : read).push_back(tensor);
-    host_args[i] = py::cast(host_address(tensor, is_written));
+    host_args[i] = py::cast(host_alias(tensor));
   }
-  const Launch launch(op, at::TensorList(written), at::TensorList(read));
+  const Launch launch(generated_kernel(), at::TensorList(written), at::TensorList(read));
+  if (launch.kind() == Kind::Captured) {
+    return capture_call(launch, py::make_tuple(kernel, host_args), written, read);
+  }
   launch.wait();
   kernel(*host_args);
 }

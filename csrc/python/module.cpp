@@ -5,17 +5,25 @@
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include <thread>
+
 #include "../aten/registrations.h"
+#include "../graphs/graph.h"
 #include "../runtime/allocator.h"
+#include "../runtime/dtypes.h"
 #include "../runtime/generator.h"
 #include "../runtime/interfaces.h"
 #include "../runtime/kernel_mode.h"
+#include "../runtime/observers.h"
 #include "../runtime/streams.h"
+#include "../sanitizer/sanitizer.h"
+#include "../tools/profiler.h"
+#include "../tools/tools.h"
 #include "callbacks.h"
 #include "generated_kernels.h"
 #include "late_activation.h"
 #include "overrides.h"
-#include "tracer.h"
+#include "user_frames.h"
 
 namespace openreg {
 namespace {
@@ -26,6 +34,8 @@ void activate(const std::string& kernel_library) {
   register_fallback();
   register_stubs();
   register_autocast();
+  register_graphs();
+  register_profiler();
   start_missed_autograd_threads();
 }
 
@@ -35,6 +45,25 @@ void initialize_from_python() {
   // Makes torch call _lazy_init again in a forked child, where it raises.
   torch::utils::register_fork_handler_for_device_init(kDeviceType);
   torch::utils::set_requires_device_init(kDeviceType, false);
+  explain_host_faults();
+}
+
+void sleep(int64_t nanoseconds) {
+  static const Op op(define_op("openreg", "sleep() -> ()"), DeviceCheck::NoCheck, {Kind::Cpp},
+                     c10::DispatchKey::CPU);
+  const Launch launch(op);
+  enqueue(launch.stream(),
+          [=] { std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds)); });
+}
+
+void fail_stream(c10::Stream stream, const std::string& message) {
+  enqueue(stream, [=] { throw std::runtime_error(message); });
+}
+
+void set_disabled_dtypes(const std::vector<at::ScalarType>& dtypes) {
+  uint64_t bits = 0;
+  for (at::ScalarType dtype : dtypes) bits |= uint64_t{1} << static_cast<int>(dtype);
+  disabled_dtypes = bits;
 }
 
 py::dict host_memory_stats() {
@@ -75,7 +104,8 @@ PYBIND11_MODULE(_C, m) {
   m.def("default_generator", default_generator);
 
   m.def("is_high_priority", is_high_priority);
-  m.def("sleep", [](int64_t nanoseconds) { sleep_on(current_stream(), nanoseconds); }, no_gil);
+  m.def("sleep", sleep, no_gil);
+  m.def("new_pool_id", new_pool_id);
 
   m.def("set_memory_limit", [](DeviceIndex index, size_t bytes) {
     device_cache().set_limit(checked_device(index), bytes);
@@ -105,7 +135,23 @@ PYBIND11_MODULE(_C, m) {
       .value("fallback", Kind::Fallback);
   m.def("has_host_mapping", [] { return host_offset().has_value(); });
   m.def("launch_generated", launch_generated);
+
+  m.def("set_library_packages", [](const py::set& names) { set_library_packages(names.ptr()); });
+  m.def("user_frame", [] {
+    auto* frame = reinterpret_cast<PyObject*>(user_frame());
+    return frame ? py::reinterpret_steal<py::object>(frame) : py::none();
+  });
   m.def("set_tracer", set_tracer);
+  m.def("set_sanitizing", set_sanitizing);
+  m.def("is_sanitizing", [] { return is_sanitizing.load(); });
+  m.def("set_reporting_syncs", set_reporting_syncs);
+  m.def("set_disabled_dtypes", set_disabled_dtypes);
+  m.def("inject_out_of_memory", inject_out_of_memory);
+  m.def("fail_stream", fail_stream, no_gil);
+  m.def("set_fault_output", set_fault_output);
+  m.def("start_memory_history", start_memory_history);
+  m.def("stop_memory_history", stop_memory_history);
+  m.def("memory_snapshot", memory_snapshot);
 }
 
 }  // namespace openreg

@@ -2,7 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "../runtime/gil.h"
+#include "../graphs/capture.h"
 #include "callbacks.h"
 #include "python_kernel.h"
 
@@ -32,9 +32,10 @@ class OverridingKernel final : public c10::OperatorKernel {
     }
     // The kernel may remove its own override.
     const auto keep = c10::intrusive_ptr<OverridingKernel>::reclaim_copy(this);
+    const Launch launch(op_, torch::jit::last(*stack, handle.schema().arguments().size()));
+    if (launch.kind() == Kind::Captured) return capture(launch, *stack);
     running.push_back(kernel_->function.ptr());
     const auto leave = c10::make_scope_exit([] { running.pop_back(); });
-    const Launch launch(op_, torch::jit::last(*stack, handle.schema().arguments().size()));
     in_python([&] { run_kernel(*kernel_, launch, *stack); });
   }
 

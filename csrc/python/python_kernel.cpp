@@ -56,17 +56,6 @@ PythonKernel& kernel_for(const Launch& launch) {
   return bound.try_emplace(&op, binding).first->second;
 }
 
-void collect_tensors(const c10::IValue& value, Outputs& tensors) {
-  if (!value.isList())
-    return tensors.push_back(value.toOptional<at::Tensor>().value_or(at::Tensor()));
-  for (const c10::IValue& item : value.toListRef()) collect_tensors(item, tensors);
-}
-
-at::Tensor tensor_of(const Operand& operand) {
-  return at::Tensor(
-      c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(operand.tensor));
-}
-
 // Applies PyTorch's rules to a tensor that the caller gave to hold a result.
 void prepare_given(const at::Tensor& given, const at::Tensor& predicted, bool is_out,
                    const PythonKernel& kernel, const Launch& launch) {

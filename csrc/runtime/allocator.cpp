@@ -1,5 +1,8 @@
 #include "allocator.h"
 
+#include <ATen/ops/copy_ops.h>
+
+#include "observers.h"
 #include "thread_state.h"
 
 namespace openreg {
@@ -7,24 +10,19 @@ namespace {
 
 using c10::CachingAllocator::format_size;
 
-// In a forked child the cache's lock may be held by a thread that no longer exists.
+// CUDA's, so that memory figures look like a GPU's.
+constexpr size_t kBlockUnit = 512;
+
 void free_block(void* block) {
-  if (block && !is_in_bad_fork()) device_cache().free(block);
+  if (block) try_free_block(block);
 }
 
-[[noreturn, gnu::cold]] void out_of_memory(c10::DeviceIndex device, size_t bytes) {
-  const OpenregDeviceInfo info = device_info(device);
-  const auto stats = device_cache().stats(device);
-  const size_t allocated = stats.allocated_bytes[0].current;
-  const size_t reserved = stats.reserved_bytes[0].current;
-  const size_t limit = device_cache().limit(device);
-  TORCH_CHECK_WITH(
-      OutOfMemoryError, false, c10::get_privateuse1_backend(), " out of memory. Tried to allocate ",
-      format_size(bytes), ". Device ", static_cast<int>(device), " has a total capacity of ",
-      format_size(info.total_memory), " of which ", format_size(info.free_memory), " is free. ",
-      limit < info.total_memory ? format_size(limit) + " allowed; " : "", format_size(allocated),
-      " is allocated by PyTorch, and ", format_size(reserved - allocated),
-      " is reserved by PyTorch but unallocated. Free some tensors or use smaller ones.");
+// As an op, so that it is ordered, observed and captured like any other copy.
+void copy_bytes(c10::Storage to, c10::Storage from, size_t bytes) {
+  if (bytes == 0) return;
+  at::Tensor target = bytes_of(std::move(to), bytes);
+  at::_ops::copy_::redispatch(c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), target,
+                              bytes_of(std::move(from), bytes), /*non_blocking=*/false);
 }
 
 c10::DataPtr allocate_on(c10::DeviceIndex device, size_t bytes) {
@@ -41,7 +39,8 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   c10::DeleterFnPtr raw_deleter() const override { return free_block; }
 
   void copy_data(void* to, const void* from, size_t bytes) const override {
-    copy_within_device(current_device(), to, from, bytes);
+    const c10::Device device(kDeviceType, device_cache().device_of(to).value_or(current_device()));
+    copy_bytes(storage_at(to, bytes, device), storage_at(from, bytes, device), bytes);
   }
 
   bool initialized() override { return is_initialized(); }
@@ -85,14 +84,41 @@ c10::DeviceAllocator* device_allocator() {
 }
 
 BlockCache& device_cache() {
-  static auto* cache = new BlockCache({driver().alloc, driver().free}, device_count());
+  static auto* cache =
+      new BlockCache({driver().alloc, driver().free}, kDeviceType, device_count(), kBlockUnit);
   return *cache;
 }
 
+void out_of_memory(c10::DeviceIndex device, size_t bytes) {
+  const OpenregDeviceInfo info = device_info(device);
+  const auto stats = device_cache().stats(device);
+  const size_t allocated = stats.allocated_bytes[0].current;
+  const size_t reserved = stats.reserved_bytes[0].current;
+  const size_t limit = device_cache().limit(device);
+  TORCH_CHECK_WITH(
+      OutOfMemoryError, false, c10::get_privateuse1_backend(), " out of memory. Tried to allocate ",
+      format_size(bytes), ". Device ", static_cast<int>(device), " has a total capacity of ",
+      format_size(info.total_memory), " of which ", format_size(info.free_memory), " is free. ",
+      limit < info.total_memory ? format_size(limit) + " allowed; " : "", format_size(allocated),
+      " is allocated by PyTorch, and ", format_size(reserved - allocated),
+      " is reserved by PyTorch but unallocated. Free some tensors or use smaller ones.");
+}
+
 void* allocate_block(c10::DeviceIndex device, size_t bytes) {
-  void* block = device_cache().allocate(device, thread_state.stream_ids[device], bytes);
+  const c10::StreamId stream = thread_state.stream_ids[device];
+  const size_t spare = is_sanitizing.load(std::memory_order_relaxed) ? kGuardBytes : 0;
+  notify(&Observer::allocating, device, bytes);
+  void* block = device_cache().allocate(device, stream, bytes, spare);
   if (!block) out_of_memory(device, bytes);
+  if (is_observed()) notify(&Observer::allocated, make_stream(device, stream), block, bytes, spare);
   return block;
+}
+
+// In a forked child the cache's lock may be held by a thread that no longer exists.
+bool try_free_block(void* block) {
+  if (!is_initialized()) return false;
+  notify(&Observer::freeing);
+  return device_cache().free(block);
 }
 
 c10::DataPtr own_block(void* block, c10::DeviceIndex device) {
@@ -104,14 +130,17 @@ c10::Storage new_storage(c10::DeviceIndex device, size_t bytes) {
           /*resizable=*/true};
 }
 
-void copy_within_device(c10::DeviceIndex device, void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  const c10::Stream stream = current_stream(device);
-  // Mapped memory is also written by kernels on the host, which leave nothing in the stream.
-  const bool on_host = host_offset().has_value();
-  if (on_host) synchronize(stream);
-  check(driver().copy(device, to, from, bytes, OPENREG_DEVICE_TO_DEVICE,
-                      on_host ? nullptr : native_stream(stream)));
+c10::Storage storage_at(const void* address, size_t bytes, c10::Device device) {
+  return {c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(const_cast<void*>(address), device)};
+}
+
+at::Tensor bytes_of(c10::Storage storage, size_t bytes) {
+  const c10::DispatchKeySet keys(
+      c10::computeDispatchKey(at::kByte, at::kStrided, storage.device()));
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
+                                                               caffe2::TypeMeta::Make<uint8_t>());
+  tensor.unsafeGetTensorImpl()->set_sizes_contiguous({static_cast<int64_t>(bytes)});
+  return tensor;
 }
 
 void resize_storage(c10::StorageImpl& storage, size_t bytes) {
@@ -120,7 +149,9 @@ void resize_storage(c10::StorageImpl& storage, size_t bytes) {
   const c10::DeviceIndex device = storage.device().index();
   c10::DataPtr resized = allocate_on(device, bytes);
   if (storage.data()) {
-    copy_within_device(device, resized.get(), storage.data(), std::min(bytes, storage.nbytes()));
+    copy_bytes(storage_at(resized.get(), bytes, storage.device()),
+               c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage),
+               std::min(bytes, storage.nbytes()));
   }
   storage.set_data_ptr(std::move(resized));
   storage.set_nbytes(bytes);

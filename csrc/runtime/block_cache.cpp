@@ -2,27 +2,33 @@
 
 #include <algorithm>
 
+#include "gil.h"
+#include "observers.h"
+
 namespace openreg {
 namespace {
 
 using c10::CachingAllocator::Stat;
 using c10::CachingAllocator::StatType;
 using Stats = BlockCache::Stats;
+using Action = CacheEvent::Action;
 
 // CUDA's sizes, so that memory figures look like a GPU's.
 constexpr size_t kMiB = size_t{1} << 20;
-constexpr size_t kBlockUnit = 512;
 constexpr size_t kLargestSmallBlock = kMiB;
 constexpr size_t kSegmentUnit = 2 * kMiB;
 constexpr size_t kSharedSegment = 20 * kMiB;
 constexpr size_t kSmallestUnsharedBlock = 10 * kMiB;
+
+// Past this multiple of the most that was ever in use, a new segment replaces unused ones.
+constexpr double kWantedOverhead = 1.1;
 
 constexpr auto kAllPools = static_cast<size_t>(StatType::AGGREGATE);
 constexpr auto kSmallPool = static_cast<size_t>(StatType::SMALL_POOL);
 constexpr auto kLargePool = static_cast<size_t>(StatType::LARGE_POOL);
 
 size_t round_up(size_t bytes, size_t unit) {
-  return (bytes + unit - 1) / unit * unit;
+  return (bytes + unit - 1) & ~(unit - 1);
 }
 
 size_t preferred_segment(size_t size) {
@@ -40,31 +46,44 @@ void for_each_stat(Stats& stats, void (Stat::*action)()) {
 
 }  // namespace
 
-BlockCache::BlockCache(Source source, int device_count) : source_(source), devices_(device_count) {
-  for (c10::DeviceIndex device = 0; device < device_count; ++device) {
-    for (auto& pools : devices_[device].pools) pools = {Pool{device, false}, {device, true}};
-    devices_[device].stats.max_split_size = -1;
-  }
+BlockCache::BlockCache(Source source, c10::DeviceType type, int device_count, size_t unit)
+    : source_(source), type_(type), unit_(unit), devices_(device_count) {
+  for (DeviceState& state : devices_) state.stats.max_split_size = -1;
 }
 
-void* BlockCache::allocate(c10::DeviceIndex device, c10::StreamId stream, size_t bytes) {
-  DeviceState& state = devices_[device];
-  Pool& pool = state.pools[stream][bytes <= kLargestSmallBlock];
-  if (void* pointer = try_allocate(pool, bytes)) return pointer;
+void* BlockCache::allocate(c10::DeviceIndex device, c10::StreamId stream, size_t bytes,
+                           size_t spare) {
+  if (void* pointer = try_allocate(device, stream, bytes, spare)) return pointer;
 
   flush(device);
-  void* pointer = try_allocate(pool, bytes);
+  void* pointer = try_allocate(device, stream, bytes, spare);
+  if (!pointer) count_out_of_memory(make_stream(device, stream), bytes);
   const std::lock_guard lock(mutex_);
-  ++state.stats.num_alloc_retries;
-  if (!pointer) ++state.stats.num_ooms;
+  ++devices_[device].stats.num_alloc_retries;
   return pointer;
 }
 
-void* BlockCache::try_allocate(Pool& pool, size_t bytes) {
+void BlockCache::count_out_of_memory(c10::Stream stream, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  ++devices_[stream.device_index()].stats.num_ooms;
+  Pool& pool = pools_for(stream.device_index(), stream.id(), kCommonPool)[0];
+  report(Action::OOM, {nullptr, bytes, &pool});
+}
+
+BlockCache::Pools& BlockCache::pools_for(c10::DeviceIndex device, c10::StreamId stream, PoolId id) {
+  const Pools empty{Pool{device, stream, id, false}, Pool{device, stream, id, true}};
+  return devices_[device].pools.try_emplace({id, stream}, empty).first->second;
+}
+
+void* BlockCache::try_allocate(c10::DeviceIndex device, c10::StreamId stream, size_t bytes,
+                               size_t spare) {
   if (bytes > SIZE_MAX / 2) return nullptr;
-  const size_t size = round_up(bytes, kBlockUnit);
+  const size_t size = round_up(bytes + spare, unit_);
   const std::lock_guard lock(mutex_);
   if (!pending_.empty()) release_finished();
+  Pools*& pools = devices_[device].in_use[stream];
+  if (!pools) pools = &pools_for(device, stream, kCommonPool);
+  Pool& pool = (*pools)[bytes <= kLargestSmallBlock];
 
   Block* block = take_parked(pool, size);
   if (!block) block = take_best_fit(pool, size);
@@ -72,11 +91,13 @@ void* BlockCache::try_allocate(Pool& pool, size_t bytes) {
 
   block->state = State::Allocated;
   block->requested = bytes;
+  block->counted = block->size - size + round_up(bytes, unit_);
   add(&Stats::allocation, pool, 1);
-  add(&Stats::allocated_bytes, pool, block->size);
+  add(&Stats::allocated_bytes, pool, block->counted);
   add(&Stats::active, pool, 1);
-  add(&Stats::active_bytes, pool, block->size);
+  add(&Stats::active_bytes, pool, block->counted);
   add(&Stats::requested_bytes, pool, bytes);
+  report(Action::ALLOC, *block);
   return block->address;
 }
 
@@ -93,6 +114,7 @@ BlockCache::Block* BlockCache::take_best_fit(Pool& pool, size_t size) {
   merge_parked(pool);
   auto best_fit = pool.blocks.lower_bound(size);
   if (best_fit == pool.blocks.end()) {
+    trim(pool, size);
     // A nearly full device may still have room for the block alone.
     if (!add_segment(pool, preferred_segment(size)) && !add_segment(pool, size)) return nullptr;
     best_fit = pool.blocks.lower_bound(size);
@@ -113,11 +135,44 @@ bool BlockCache::add_segment(Pool& pool, size_t size) {
   check(status);
 
   segments_.emplace(address, Segment{size, pool.device});
-  make_available(new Block{static_cast<char*>(address), size, &pool});
+  auto* whole = new Block{static_cast<char*>(address), size, &pool};
+  make_available(whole);
+  ++pool.segments;
   add(&Stats::segment, pool, 1);
   add(&Stats::reserved_bytes, pool, size);
   ++state.stats.num_device_alloc;
+  report(Action::SEGMENT_ALLOC, *whole);
   return true;
+}
+
+// The pool's unused segments are all too small for the request. As shapes change, they would pile
+// up. The larger one that replaces them can serve their sizes too.
+void BlockCache::trim(Pool& pool, size_t wanted) {
+  DeviceState& state = devices_[pool.device];
+  const auto& active = state.stats.active_bytes[kAllPools];
+  state.peak_active = std::max<size_t>(
+      {state.peak_active, static_cast<size_t>(active.peak), active.current + wanted});
+  if (pool.small || pool.id != kCommonPool) return;
+  const auto& reserved = state.stats.reserved_bytes[kAllPools].current;
+  for (Block* block : std::vector(pool.blocks.begin(), pool.blocks.end())) {
+    if (reserved + preferred_segment(wanted) <= kWantedOverhead * state.peak_active) return;
+    if (block->is_split()) continue;
+    if (!is_device_idle(pool.device)) return;
+    check(source_.free(pool.device, remove_segment(block)));
+  }
+}
+
+void* BlockCache::remove_segment(Block* whole) {
+  const std::unique_ptr<Block> block(whole);
+  Pool& pool = *block->pool;
+  take_out(whole);
+  segments_.erase(block->address);
+  --pool.segments;
+  subtract(&Stats::segment, pool, 1);
+  subtract(&Stats::reserved_bytes, pool, block->size);
+  ++devices_[pool.device].stats.num_device_free;
+  report(Action::SEGMENT_FREE, *block);
+  return block->address;
 }
 
 void BlockCache::split(Block* block, size_t size) {
@@ -141,7 +196,8 @@ bool BlockCache::free(void* pointer) {
   if (!block) return false;
   block->state = State::Waiting;
   subtract(&Stats::allocation, *block->pool, 1);
-  subtract(&Stats::allocated_bytes, *block->pool, block->size);
+  subtract(&Stats::allocated_bytes, *block->pool, block->counted);
+  report(Action::FREE_REQUESTED, *block);
 
   for (c10::Stream stream : block->other_streams) {
     if (is_idle(stream)) continue;
@@ -157,8 +213,9 @@ bool BlockCache::free(void* pointer) {
 
 void BlockCache::release(Block* block) {
   subtract(&Stats::active, *block->pool, 1);
-  subtract(&Stats::active_bytes, *block->pool, block->size);
+  subtract(&Stats::active_bytes, *block->pool, block->counted);
   subtract(&Stats::requested_bytes, *block->pool, block->requested);
+  report(Action::FREE_COMPLETED, *block);
   Pool& pool = *block->pool;
   if (pool.parked.size() == kMaxParked) merge_parked(pool);
   block->state = State::Parked;
@@ -241,25 +298,89 @@ void BlockCache::flush(c10::DeviceIndex device) {
   {
     const std::lock_guard lock(mutex_);
     release_finished();
-    for (auto& pools : devices_[device].pools) {
+    auto& all_pools = devices_[device].pools;
+    for (auto entry = all_pools.begin(); entry != all_pools.end();) {
+      auto& [key, pools] = *entry++;
+      if (pool_users_.contains(key.first)) continue;
       for (Pool& pool : pools) {
         merge_parked(pool);
         for (Block* block : std::vector(pool.blocks.begin(), pool.blocks.end())) {
-          if (block->is_split()) continue;
-          take_out(block);
-          unused.push_back(block->address);
-          segments_.erase(block->address);
-          subtract(&Stats::segment, pool, 1);
-          subtract(&Stats::reserved_bytes, pool, block->size);
-          ++devices_[device].stats.num_device_free;
-          delete block;
+          if (!block->is_split()) unused.push_back(remove_segment(block));
         }
+      }
+      if (key.first != kCommonPool && pools[0].segments + pools[1].segments == 0) {
+        all_pools.erase(std::prev(entry));
       }
     }
   }
-  // Work that is queued on a block's own stream may still use it.
-  if (!unused.empty()) synchronize_device(device);
+  // Work that is queued on a block's own stream may still use it. This wait cannot be interrupted,
+  // which would lose the segments.
+  if (!unused.empty()) without_gil([&] { check(driver().synchronize(device)); });
   for (void* segment : unused) check(source_.free(device, segment));
+}
+
+void BlockCache::add_pool_users(PoolId pool, int count) {
+  const std::lock_guard lock(mutex_);
+  if ((pool_users_[pool] += count) == 0) pool_users_.erase(pool);
+}
+
+void BlockCache::use_pool(c10::Stream stream, PoolId pool) {
+  const std::lock_guard lock(mutex_);
+  const c10::DeviceIndex device = stream.device_index();
+  devices_[device].in_use[stream.id()] = &pools_for(device, stream.id(), pool);
+}
+
+std::optional<PoolId> BlockCache::pool_of(void* pointer) {
+  const std::lock_guard lock(mutex_);
+  const Block* block = find_allocated(pointer);
+  return block ? std::optional(block->pool->id) : std::nullopt;
+}
+
+std::vector<c10::CachingDeviceAllocator::SegmentInfo> BlockCache::snapshot() {
+  const std::lock_guard lock(mutex_);
+  std::map<char*, const Block*> blocks;
+  for (DeviceState& state : devices_) {
+    for (auto& [key, pools] : state.pools) {
+      for (Pool& pool : pools) {
+        merge_parked(pool);
+        for (const Block* block : pool.blocks) blocks.emplace(block->address, block);
+      }
+    }
+  }
+  for (const auto& [address, block] : taken_) blocks.emplace(block->address, block);
+
+  std::vector<c10::CachingDeviceAllocator::SegmentInfo> segments;
+  for (const auto& [address, block] : blocks) {
+    if (!block->before) {
+      segments.push_back({.device = block->pool->device,
+                          .address = reinterpret_cast<size_t>(address),
+                          .stream = reinterpret_cast<void*>(block->pool->stream),
+                          .is_large = !block->pool->small,
+                          .owner_private_pool_id = block->pool->id});
+    }
+    const bool active = block->state != State::Available;
+    segments.back().total_size += block->size;
+    segments.back().blocks.push_back({.size = block->size,
+                                      .requested_size = active ? block->requested : 0,
+                                      .allocated = block->state == State::Allocated,
+                                      .active = active});
+  }
+  return segments;
+}
+
+C10_ALWAYS_INLINE void BlockCache::report(Action action, const Block& block) {
+  if (!is_observed()) return;
+  const Pool& pool = *block.pool;
+  const bool is_block = block.state != State::Available;
+  notify(&Observer::cache_changed, CacheEvent{action,
+                                              {type_, pool.device},
+                                              pool.stream,
+                                              pool.id,
+                                              block.address,
+                                              is_block ? block.counted : block.size,
+                                              is_block ? block.requested : block.size,
+                                              block.other_streams,
+                                              devices_[pool.device].stats});
 }
 
 std::optional<c10::DeviceIndex> BlockCache::device_of(const void* pointer) const {
@@ -295,7 +416,7 @@ C10_ALWAYS_INLINE void BlockCache::subtract(StatMember stat, const Pool& pool, s
 
 Stats BlockCache::stats(c10::DeviceIndex device) {
   const std::lock_guard lock(mutex_);
-  for (auto& pools : devices_[device].pools) {
+  for (auto& [key, pools] : devices_[device].pools) {
     for (Pool& pool : pools) merge_parked(pool);
   }
   return devices_[device].stats;

@@ -2,6 +2,7 @@
 
 #include <c10/util/Exception.h>
 #include <openreg/device.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -29,7 +30,7 @@ void add_synchronous_streams(OpenregDriver& table) {
     *stream = nullptr;
     return OPENREG_SUCCESS;
   };
-  table.stream_query = table.stream_synchronize = succeed;
+  table.stream_query = succeed;
   table.stream_wait_event = succeed;
   table.stream_callback = [](OpenregStream, void (*callback)(void*), void* argument) {
     callback(argument);
@@ -57,7 +58,8 @@ void add_synchronous_streams(OpenregDriver& table) {
 
 void add_pageable_memory(OpenregDriver& table) {
   table.pinned_alloc = [](size_t bytes, void** pointer) {
-    return posix_memalign(pointer, 4096, bytes) == 0 ? OPENREG_SUCCESS : OPENREG_OUT_OF_MEMORY;
+    return posix_memalign(pointer, getpagesize(), bytes) == 0 ? OPENREG_SUCCESS
+                                                              : OPENREG_OUT_OF_MEMORY;
   };
   table.pinned_free = [](void* pointer) {
     std::free(pointer);
@@ -85,9 +87,9 @@ OpenregDriver complete_driver(const OpenregDriver& given) {
   TORCH_CHECK(has_group("required", t.device_count, t.device_info, t.alloc, t.free, t.copy,
                         t.synchronize, t.last_error),
               "The driver's table is empty. Set its size and the required functions.");
-  if (!has_group("stream and event", t.stream_create, t.stream_query, t.stream_synchronize,
-                 t.stream_wait_event, t.stream_callback, t.event_create, t.event_destroy,
-                 t.event_record, t.event_query, t.event_synchronize, t.event_elapsed)) {
+  if (!has_group("stream and event", t.stream_create, t.stream_query, t.stream_wait_event,
+                 t.stream_callback, t.event_create, t.event_destroy, t.event_record, t.event_query,
+                 t.event_synchronize, t.event_elapsed)) {
     add_synchronous_streams(t);
   }
   if (!has_group("pinned memory", t.pinned_alloc, t.pinned_free)) add_pageable_memory(t);

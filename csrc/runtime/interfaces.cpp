@@ -4,11 +4,13 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "../graphs/capture.h"
 #include "allocator.h"
+#include "dtypes.h"
 #include "generator.h"
 #include "lending_allocator.h"
-#include "streams.h"
 #include "thread_state.h"
+#include "waits.h"
 
 namespace openreg {
 namespace {
@@ -17,14 +19,18 @@ c10::DeviceIndex exchange_device(c10::DeviceIndex index) {
   return std::exchange(thread_state.device, checked_device(index));
 }
 
-Event& as_event(void* event) {
-  return *static_cast<Event*>(event);
+program::Event& as_event(void* event) {
+  return *static_cast<program::Event*>(event);
 }
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return kDeviceType; }
   c10::DeviceIndex deviceCount() const noexcept override { return device_count(); }
-  c10::DeviceCapability getDeviceCapability(c10::Device) const override { return {}; }
+  c10::DeviceCapability getDeviceCapability(c10::Device) const override {
+    c10::DeviceCapability capability;
+    capability.capability_data.capability_bits &= ~disabled_dtypes;
+    return capability;
+  }
 
   c10::Device getDevice() const override { return {kDeviceType, current_device()}; }
   void setDevice(c10::Device device) const override { exchange_device(device.index()); }
@@ -34,7 +40,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     thread_state.device = device.index();
   }
-  void synchronizeDevice(c10::DeviceIndex index) const override { synchronize_device(index); }
+  void synchronizeDevice(c10::DeviceIndex index) const override {
+    program::synchronize_device(index);
+  }
 
   c10::Stream getStream(c10::Device device) const override {
     return current_stream(device.index());
@@ -54,13 +62,11 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return previous;
   }
   void* getStreamNativeHandle(c10::Stream stream) const override { return native_stream(stream); }
-  bool queryStream(const c10::Stream& stream) const override {
+  bool queryStream(const c10::Stream& stream) const override { return program::query(stream); }
+  void synchronizeStream(const c10::Stream& stream) const override { program::synchronize(stream); }
+  bool isStreamCapturing(const c10::Stream& stream) const override {
     check_stream(stream);
-    return is_idle(stream);
-  }
-  void synchronizeStream(const c10::Stream& stream) const override {
-    check_stream(stream);
-    synchronize(stream);
+    return is_capturing(stream);
   }
   void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {
     device_allocator()->recordStream(data, stream);
@@ -71,7 +77,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     TORCH_CHECK(index == -1 || index == stream.device_index(), "Event device index ", +index,
                 " does not match recording stream's device index ", +stream.device_index(), ".");
     check_stream(stream);
-    if (!*event) *event = new Event(stream.device_index());
+    if (!*event) *event = new program::Event(stream);
     as_event(*event).record(stream);
   }
   void block(void* event, const c10::Stream& stream) const override {
@@ -86,7 +92,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return as_event(start).milliseconds_until(as_event(end));
   }
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
-    delete static_cast<Event*>(event);
+    delete static_cast<program::Event*>(event);
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "dtypes.h"
 #include "kernel_mode.h"
 #include "observers.h"
 #include "thread_state.h"
@@ -55,6 +56,8 @@ Launch::Launch(const Op& op, c10::ArrayRef<c10::IValue> boxed_args) : op_(op) {
 void Launch::collect_boxed(uint32_t position, const c10::IValue& value) {
   if (value.isTensor()) {
     collect(position, value.toTensor());
+  } else if (value.isBool() || value.isInt()) {
+    collect(position, value.isInt() || value.toBool());
   } else if (value.isDevice()) {
     collect(position, std::optional(value.toDevice()));
   } else if (value.isList()) {
@@ -86,13 +89,18 @@ void Launch::begin() {
   thread_ = &thread_state;
   previous_device_ = std::exchange(thread_->device, device_);
   was_lending_ = std::exchange(thread_->lending, false);
-  if (C10_UNLIKELY(observers.load(std::memory_order_relaxed))) tell_observers();
+  if (is_observed()) tell_observers();
 }
 
 void Launch::tell_observers() {
   const std::vector<Observer*>* all = observers;
+  if (!all) return;
   try {
-    for (size_t told = 0; all && told < all->size(); ++told) {
+    if (std::ranges::any_of(*all, [&](Observer* observer) { return observer->captures(*this); })) {
+      kind_ = Kind::Captured;
+      return;
+    }
+    for (size_t told = 0; told < all->size(); ++told) {
       (*all)[told]->begin(*this);
       observers_ = {all->data(), told + 1};
     }
@@ -102,8 +110,10 @@ void Launch::tell_observers() {
   }
 }
 
-Launch::~Launch() {
+Launch::~Launch() noexcept(false) {
   end();
+  if (C10_LIKELY(observers_.empty()) || std::uncaught_exceptions() > 0) return;
+  for (Observer* observer : observers_) observer->raise_findings();
 }
 
 void Launch::end() {
@@ -118,6 +128,7 @@ void Launch::find_device() {
     c10::TensorImpl& tensor = *operand.tensor;
     const c10::Device device = tensor.device();
     if (device.type() == kDeviceType) {
+      check_dtype(tensor.dtype().toScalarType(), &op_);
       if (device_ == -1) device_ = device.index();
       spans_devices_ |= device_ != device.index();
     }
@@ -133,7 +144,7 @@ void Launch::find_device() {
 }
 
 void Launch::wait() const {
-  synchronize(c10::Stream(c10::Stream::UNSAFE, device(), thread_->stream_ids[device_]));
+  synchronize(make_stream(device_, thread_->stream_ids[device_]));
   if (!spans_devices_) return;
   for (const Operand& operand : operands_) {
     if (operand.tensor->is_privateuseone())
@@ -143,7 +154,7 @@ void Launch::wait() const {
 
 void note_without_launch(const Op& op) {
   initialize();
-  if (C10_UNLIKELY(observers.load(std::memory_order_relaxed))) const Launch launch(op);
+  if (is_observed()) const Launch launch(op);
 }
 
 void Launch::refuse_devices(const Operand& first, const Operand& second) const {

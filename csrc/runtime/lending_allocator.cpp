@@ -16,13 +16,12 @@ void* device_address(void* host_address) {
 }
 
 void free_lent(void* pointer) {
-  if (!is_in_bad_fork()) device_cache().free(device_address(pointer));
+  try_free_block(device_address(pointer));
 }
 
 // oneDNN frees by bare address, so this one has to find out whose memory it is.
 void free_raw(void* pointer) {
-  if (is_initialized() && device_cache().free(device_address(pointer))) return;
-  host_allocator->raw_deallocate(pointer);
+  if (!try_free_block(device_address(pointer))) host_allocator->raw_deallocate(pointer);
 }
 
 class LendingAllocator final : public c10::Allocator {

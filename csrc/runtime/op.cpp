@@ -1,9 +1,12 @@
 #include <openreg/device.h>
 #include <openreg/op.h>
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
+#include <torch/library.h>
 
 #include <algorithm>
+#include <mutex>
 #include <string_view>
+#include <unordered_set>
 
 namespace openreg {
 namespace {
@@ -53,6 +56,31 @@ constexpr std::string_view kUndeclaredWriters[] = {"native_batch_norm", "batch_n
                                                    "batch_norm_gather_stats",
                                                    "batch_norm_gather_stats_with_counts"};
 
+// PyTorch tags the ops whose results' shapes depend on values. These are the exceptions.
+constexpr std::pair<std::string_view, HostWait> kHostWaits[] = {
+    {"copy_", HostWait::ForTransfers},        {"index", HostWait::ForMasks},
+    {"_index_put_impl_", HostWait::ForMasks}, {"repeat_interleave", HostWait::WithoutOutputSize},
+    {"_ctc_loss", HostWait::Never},           {"_unique", HostWait::Always},
+    {"_to_sparse", HostWait::Always},         {"_to_sparse_csr", HostWait::Always},
+    {"_to_sparse_csc", HostWait::Always},     {"linalg_eig", HostWait::Always},
+};
+
+HostWait host_wait_of(std::string_view op, const c10::OperatorHandle& handle) {
+  for (const auto& [name, wait] : kHostWaits) {
+    if (name == op) return wait;
+  }
+  const bool reads_back =
+      handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output);
+  return reads_back ? HostWait::Always : HostWait::Never;
+}
+
+const std::string& intern(std::string name) {
+  static std::mutex mutex;
+  static auto& names = *new std::unordered_set<std::string>;
+  const std::lock_guard lock(mutex);
+  return *names.insert(std::move(name)).first;
+}
+
 Parameter describe(std::string_view op, const c10::Argument& argument, DeviceCheck check) {
   const c10::AliasInfo* alias = argument.alias_info();
   const bool written =
@@ -81,6 +109,12 @@ c10::OperatorHandle find_op(const std::string& name) {
                                                         parsed.overload_name.c_str());
 }
 
+c10::OperatorHandle define_op(const char* name_space, const std::string& schema) {
+  auto* library = new torch::Library(torch::Library::FRAGMENT, name_space, {}, __FILE__, __LINE__);
+  library->def(schema.c_str());
+  return find_op(c10::str(name_space, "::", schema.substr(0, schema.find('('))));
+}
+
 bool Op::updates_silently(size_t position) const {
   return parameters_[position].written && !handle_.schema().arguments()[position].alias_info();
 }
@@ -92,6 +126,7 @@ Op::Op(const char* name, const char* overload, DeviceCheck check, std::initializ
 Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind> kinds,
        c10::DispatchKey cpu_key)
     : handle_(handle),
+      name_(intern(c10::toString(handle.operator_name()))),
       cpu_keys_(cpu_key),
       slots_{
           first_available(
@@ -100,6 +135,7 @@ Op::Op(c10::OperatorHandle handle, DeviceCheck check, std::initializer_list<Kind
   constexpr std::string_view kAten = "aten::";
   std::string_view name = handle.schema().name();
   if (name.starts_with(kAten)) name.remove_prefix(kAten.size());
+  host_wait_ = host_wait_of(name, handle);
   for (const c10::Argument& argument : handle.schema().arguments()) {
     parameters_.push_back(describe(name, argument, check));
   }

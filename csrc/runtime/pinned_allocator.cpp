@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "allocator.h"
 
 namespace openreg {
@@ -6,11 +8,12 @@ namespace {
 // The host is ordered on no stream, so one pool serves, and every copy records its stream.
 constexpr c10::DeviceIndex kHost = 0;
 
+// Blocks are whole pages, so that the sanitizer can lock each against the host.
 BlockCache& pinned_cache() {
   static auto* cache = new BlockCache(
       {[](int, size_t bytes, void** pointer) { return driver().pinned_alloc(bytes, pointer); },
        [](int, void* pointer) { return driver().pinned_free(pointer); }},
-      1);
+      c10::kCPU, 1, getpagesize());
   return *cache;
 }
 
@@ -61,6 +64,10 @@ class PinnedAllocator final : public at::HostAllocator {
 at::HostAllocator* pinned_allocator() {
   static auto* allocator = new PinnedAllocator;
   return allocator;
+}
+
+bool owns_pinned_block(const c10::Storage& storage) {
+  return storage && storage.data_ptr().get_deleter() == free_pinned;
 }
 
 bool is_pinned(const void* pointer) {

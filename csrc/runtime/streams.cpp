@@ -1,5 +1,7 @@
 #include "streams.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -14,15 +16,13 @@ namespace {
 struct DeviceStreams {
   // Created on first use. Until then a stream has had no work.
   std::array<std::atomic<OpenregStream>, kStreamsPerDevice> handles{};
+  // The first error of each stream's tasks that nobody has been told of.
+  std::array<std::atomic<std::string*>, kStreamsPerDevice> failures{};
   std::array<std::atomic<uint32_t>, 2> next_in_pool{};
 };
 
 std::array<DeviceStreams, kMaxDevices> devices;
 std::mutex creation_mutex;
-
-c10::Stream make_stream(c10::DeviceIndex index, c10::StreamId id) {
-  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, index), id);
-}
 
 std::atomic<OpenregStream>& handle_of(c10::Stream stream) {
   return devices[stream.device_index()].handles[stream.id()];
@@ -34,7 +34,37 @@ bool is_ready(OpenregStatus status) {
   return false;
 }
 
+std::atomic<std::string*>& failure_of(c10::Stream stream) {
+  return devices[stream.device_index()].failures[stream.id()];
+}
+
+// A driver's wait cannot be interrupted, so the thread that gets Ctrl-C polls. Each pause is a
+// small share of the time so far.
+void poll(c10::function_ref<bool()> is_done) {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  while (!is_done()) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited < 1ms) {
+      std::this_thread::yield();
+      continue;
+    }
+    std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 64, 10ms));
+    if (waited > 50ms) check_signals();
+  }
+}
+
+[[gnu::cold]] void wait_for_work_so_far(c10::Stream stream) {
+  Event end(stream.device_index());
+  end.record(stream);
+  end.synchronize();
+}
+
 }  // namespace
+
+c10::Stream make_stream(c10::DeviceIndex index, c10::StreamId id) {
+  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, index), id);
+}
 
 void check_stream(c10::Stream stream) {
   TORCH_CHECK(stream.device_type() == kDeviceType && stream.device_index() >= 0 &&
@@ -85,23 +115,45 @@ bool is_idle(c10::Stream stream) {
   return !handle || is_ready(driver().stream_query(handle));
 }
 
+bool is_device_idle(c10::DeviceIndex index) {
+  for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+    if (!is_idle(make_stream(index, id))) return false;
+  }
+  return true;
+}
+
 void synchronize(c10::Stream stream) {
-  if (is_idle(stream)) return;
-  without_gil([&] { check(driver().stream_synchronize(handle_of(stream))); });
+  if (!is_idle(stream)) wait_for_work_so_far(stream);
+  if (C10_UNLIKELY(failure_of(stream).load(std::memory_order_relaxed))) raise_failure(stream);
 }
 
 void synchronize_device(c10::DeviceIndex index) {
   initialize();
   index = checked_device(index);
+  for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) synchronize(make_stream(index, id));
   without_gil([&] { check(driver().synchronize(index)); });
 }
 
-void sleep_on(c10::Stream stream, int64_t nanoseconds) {
-  const auto sleep = [](void* duration) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(reinterpret_cast<intptr_t>(duration)));
+void enqueue(c10::Stream stream, std::function<void()> task) {
+  using Job = std::pair<c10::Stream, std::function<void()>>;
+  const auto run = [](void* argument) {
+    const std::unique_ptr<Job> job(static_cast<Job*>(argument));
+    try {
+      job->second();
+    } catch (const std::exception& error) {
+      auto* message = new std::string(error.what());
+      std::string* none = nullptr;
+      if (!failure_of(job->first).compare_exchange_strong(none, message)) delete message;
+    }
   };
-  check(
-      driver().stream_callback(native_stream(stream), sleep, reinterpret_cast<void*>(nanoseconds)));
+  const OpenregStream handle = native_stream(stream);
+  check(driver().stream_callback(handle, run, new Job(stream, std::move(task))));
+}
+
+void raise_failure(c10::Stream stream) {
+  const std::unique_ptr<std::string> message(failure_of(stream).exchange(nullptr));
+  TORCH_CHECK(!message, "Earlier work on stream ", stream.id(), " of ", stream.device(),
+              " failed: ", *message);
 }
 
 Event::Event(c10::DeviceIndex device) {
@@ -127,7 +179,11 @@ bool Event::query() const {
 }
 
 void Event::synchronize() const {
-  if (!query()) without_gil([&] { check(driver().event_synchronize(handle_)); });
+  if (query()) return;
+  without_gil([&] {
+    if (gettid() == getpid()) poll([&] { return query(); });
+    check(driver().event_synchronize(handle_));
+  });
 }
 
 double Event::milliseconds_until(const Event& end) const {

@@ -4,11 +4,14 @@
 
 #include <openreg/device.h>
 
+#include <functional>
+
 namespace openreg {
 
 constexpr int kStreamsPerPool = 32;
 constexpr int kStreamsPerDevice = 1 + 2 * kStreamsPerPool;
 
+c10::Stream make_stream(c10::DeviceIndex index, c10::StreamId id);
 c10::Stream stream_from_pool(c10::DeviceIndex index, bool high_priority);
 bool is_high_priority(c10::Stream stream);
 void set_current_stream(c10::Stream stream);
@@ -17,9 +20,11 @@ void set_current_stream(c10::Stream stream);
 void check_stream(c10::Stream stream);
 
 bool is_idle(c10::Stream stream);
+bool is_device_idle(c10::DeviceIndex index);
 
-// Keeps `stream` busy, for tests of ordering.
-void sleep_on(c10::Stream stream, int64_t nanoseconds);
+// Runs `task` on the host, in stream order. If it throws, so does the next wait for the stream.
+void enqueue(c10::Stream stream, std::function<void()> task);
+void raise_failure(c10::Stream stream);
 
 class Event {
  public:

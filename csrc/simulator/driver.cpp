@@ -98,11 +98,6 @@ OpenregStatus stream_query(OpenregStream stream) {
   return stream->queue.idle() ? OPENREG_SUCCESS : OPENREG_NOT_READY;
 }
 
-OpenregStatus stream_synchronize(OpenregStream stream) {
-  stream->queue.mark().wait();
-  return OPENREG_SUCCESS;
-}
-
 OpenregStatus stream_wait_event(OpenregStream stream, OpenregEvent event) {
   const Marker marker = event->latest();
   if (!reached(marker)) stream->queue.push([marker] { marker.wait(); });
@@ -163,7 +158,6 @@ constexpr OpenregDriver kDriver = {
     .last_error = last_error,
     .stream_create = stream_create,
     .stream_query = stream_query,
-    .stream_synchronize = stream_synchronize,
     .stream_wait_event = stream_wait_event,
     .stream_callback = stream_callback,
     .event_create = event_create,

@@ -62,8 +62,10 @@ class Wrapper:
                 else f"note_without_launch({self._op()});\n"
             )
             return f"{guard}{self._call_aten()}\n"
-        cases = {f"case Kind::{kind}": body for kind, body in self._cases().items()}
-        cases["default"] = self._boxed("run_fallback")
+        cases = {f"case Kind::{kind}": body for kind, body in self._cases().items() if body}
+        if not cases:
+            return f"{launch}{self._boxed()}\n"
+        cases["default"] = self._boxed()
         switch = "".join(
             f"{label}: {{\n{indent(body, '  ')}\n}}\n" for label, body in cases.items()
         )
@@ -87,6 +89,7 @@ class Wrapper:
         return ", ".join([*leading, *(argument.name for argument in schema_order)])
 
     def _cases(self) -> dict[str, str]:
+        """Return the code for each of the op's kinds. One that is called boxed needs none."""
         func = self.overload.function.func
         cases = {}
         if self.supported:
@@ -100,7 +103,7 @@ class Wrapper:
                 f"run_reference({self._arguments('launch', redispatch)})"
             )
         if self.python:
-            cases["Python"] = self._boxed("run_python")
+            cases["Python"] = ""
         elif self.structured_python:
             inputs = [argument.name for argument in func.arguments.flat_non_out]
             cases["Python"] = (
@@ -108,7 +111,7 @@ class Wrapper:
                 + self._call_structured("python")
             )
         if self.decompose:
-            cases["Decompose"] = self._boxed("run_python")
+            cases["Decompose"] = ""
         return cases
 
     def _call_aten(self) -> str:
@@ -129,11 +132,11 @@ class Wrapper:
             passed = ", ".join(argument.expr for argument in arguments)
             return f"return {namespace}::{name or callee.name()}({passed});"
 
-    def _boxed(self, run: str) -> str:
+    def _boxed(self) -> str:
         with native_function_manager(self.overload.function):
             result = self.signature().returns_type().cpp_type()
         result = "void" if self._returned_arguments() else result
-        return self._return(f"boxed<{result}>({self._arguments(run, 'launch')})")
+        return self._return(f"boxed<{result}>({self._arguments('launch')})")
 
     def _returned_arguments(self) -> list[str]:
         func = self.overload.function.func

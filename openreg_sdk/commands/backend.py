@@ -6,16 +6,17 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from openreg_sdk import settings
 from openreg_sdk.errors import UsageError
 from openreg_sdk.manifest import MANIFEST
 
-DEFAULT = "openreg"
+DEFAULT = settings.BACKEND.default
 
 
 def add_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
-        default=DEFAULT,
+        default=settings.BACKEND.text(),
         metavar="PACKAGE",
         help="the package whose import activates a PrivateUse1 device (default: %(default)s)",
     )

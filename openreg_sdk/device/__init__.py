@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from openreg_sdk import _C
-from openreg_sdk.device import _utils, amp, memory, random, streams
+from openreg_sdk.device import _utils, amp, graphs, memory, random, streams
 from openreg_sdk.device.amp import get_amp_supported_dtype, is_bf16_supported
 from openreg_sdk.device.devices import (
     DeviceProperties,
@@ -21,6 +21,7 @@ from openreg_sdk.device.devices import (
     set_device,
     synchronize,
 )
+from openreg_sdk.device.graphs import Graph, graph, graph_pool_handle
 from openreg_sdk.device.memory import (
     device_memory_used,
     empty_cache,
@@ -32,8 +33,10 @@ from openreg_sdk.device.memory import (
     mem_get_info,
     memory_allocated,
     memory_reserved,
+    memory_snapshot,
     memory_stats,
     memory_stats_as_nested_dict,
+    memory_summary,
     reset_accumulated_host_memory_stats,
     reset_accumulated_memory_stats,
     reset_peak_host_memory_stats,
@@ -63,10 +66,12 @@ from openreg_sdk.device.streams import (
     set_stream,
     stream,
 )
+from openreg_sdk.device.sync_debug import get_sync_debug_mode, set_sync_debug_mode
 
 __all__ = [
     "DeviceProperties",
     "Event",
+    "Graph",
     "Stream",
     "StreamContext",
     "_get_generator",
@@ -88,6 +93,10 @@ __all__ = [
     "get_per_process_memory_fraction",
     "get_rng_state",
     "get_rng_state_all",
+    "get_sync_debug_mode",
+    "graph",
+    "graph_pool_handle",
+    "graphs",
     "host_memory_stats",
     "host_memory_stats_as_nested_dict",
     "init",
@@ -104,8 +113,10 @@ __all__ = [
     "memory",
     "memory_allocated",
     "memory_reserved",
+    "memory_snapshot",
     "memory_stats",
     "memory_stats_as_nested_dict",
+    "memory_summary",
     "random",
     "reset_accumulated_host_memory_stats",
     "reset_accumulated_memory_stats",
@@ -118,6 +129,7 @@ __all__ = [
     "set_rng_state",
     "set_rng_state_all",
     "set_stream",
+    "set_sync_debug_mode",
     "stream",
     "streams",
     "synchronize",

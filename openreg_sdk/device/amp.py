@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 
+from openreg_sdk import dtypes
 from openreg_sdk.device._utils import device_type
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
+    return [dtype for dtype in (torch.float16, torch.bfloat16) if dtype not in dtypes.disabled()]
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:

@@ -1,4 +1,4 @@
-// The kinds of kernel that take their arguments as IValues: Python ones and the fallback.
+// The kinds of kernel that take their arguments as IValues: Python ones, the fallback and capture.
 #pragma once
 
 #include <ATen/core/boxing/impl/boxing.h>
@@ -6,18 +6,16 @@
 
 namespace openreg {
 
-// Each replaces the op's arguments on top of `stack` with its results.
-OPENREG_API void run_python(const Launch& launch, c10::Stack& stack);
-OPENREG_API void run_fallback(const Launch& launch, c10::Stack& stack);
+// Replaces the op's arguments on top of `stack` with its results.
+OPENREG_API void run_boxed(const Launch& launch, c10::Stack& stack);
 
 // Out of line and cold, to keep boxing off a wrapper's fast path.
 template <class Result, class... Args>
-[[gnu::noinline, gnu::cold]] Result boxed(void (*run)(const Launch&, c10::Stack&),
-                                          const Launch& launch, const Args&... args) {
+[[gnu::noinline, gnu::cold]] Result boxed(const Launch& launch, const Args&... args) {
   c10::Stack stack;
   stack.reserve(sizeof...(Args));
   (stack.push_back(c10::IValue(args)), ...);
-  run(launch, stack);
+  run_boxed(launch, stack);
   if constexpr (!std::is_void_v<Result>) return c10::impl::PopResult<Result>::call(stack);
 }
 

@@ -42,7 +42,8 @@ OPENREG_API c10::Stream current_stream(c10::DeviceIndex index = -1);
 // The driver's handle, for queueing work. Null if the driver has no streams.
 OPENREG_API OpenregStream native_stream(c10::Stream stream);
 
-// Both release the GIL if they have to wait.
+// Both release the GIL if they have to wait. They are for the runtime's and kernels' own needs, so
+// the sanitizer does not count them as ordering.
 OPENREG_API void synchronize(c10::Stream stream);
 OPENREG_API void synchronize_device(c10::DeviceIndex index);
 

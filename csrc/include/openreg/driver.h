@@ -67,7 +67,6 @@ typedef struct {
   /* Streams and events: all or none. A stream is an in-order queue that lives until exit. */
   OpenregStatus (*stream_create)(int device, int high_priority, OpenregStream* stream);
   OpenregStatus (*stream_query)(OpenregStream stream);
-  OpenregStatus (*stream_synchronize)(OpenregStream stream);
   /* Later work on `stream` waits for the event's latest record as of this call. */
   OpenregStatus (*stream_wait_event)(OpenregStream stream, OpenregEvent event);
   /* Runs `callback` on the host, in stream order. */

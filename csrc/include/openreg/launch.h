@@ -31,7 +31,8 @@ class OPENREG_API Launch {
   }
   Launch(const Op& op, c10::ArrayRef<c10::IValue> boxed_args);
   Launch(const Launch&) = delete;
-  ~Launch();
+  // Throws if an observer has found fault with what the kernel did.
+  ~Launch() noexcept(false);
 
   const Op& op() const { return op_; }
   Kind kind() const { return kind_; }
@@ -40,12 +41,24 @@ class OPENREG_API Launch {
   c10::ArrayRef<Operand> operands() const { return operands_; }
   ThreadState& thread() const { return *thread_; }
 
+  // False for an op that only calls others, each in a launch of its own.
+  bool runs_kernel() const { return kind_ != Kind::Portable && kind_ != Kind::Decompose; }
+
+  // Whether the argument at `position` is a bool that is true, or an optional size that is given.
+  bool is_set(uint32_t position) const { return switches_ & bit(position); }
+
   // For kernels that run on the host: waits for earlier work on the operands' current streams.
   void wait() const;
 
  private:
+  static uint32_t bit(uint32_t position) { return position < 32 ? 1u << position : 0; }
+
   template <class T>
   void collect(uint32_t, const T&) {}
+  void collect(uint32_t position, const bool& value) { switches_ |= value * bit(position); }
+  void collect(uint32_t position, const std::optional<c10::SymInt>& size) {
+    collect(position, size.has_value());
+  }
   void collect(uint32_t position, const at::Tensor& tensor) {
     if (!tensor.defined()) return;
     operands_.push_back({tensor.unsafeGetTensorImpl(), position, op_.parameter(position).written});
@@ -72,6 +85,7 @@ class OPENREG_API Launch {
   ThreadState* thread_ = nullptr;
   // Those that have been told of this launch.
   c10::ArrayRef<Observer*> observers_;
+  uint32_t switches_ = 0;
   c10::DeviceIndex device_ = -1;
   c10::DeviceIndex previous_device_ = -1;
   Kind kind_ = Kind::Fallback;

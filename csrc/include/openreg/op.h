@@ -10,7 +10,8 @@
 
 namespace openreg {
 
-enum class Kind : uint8_t { Portable, Cpp, Reference, Python, Decompose, Fallback };
+// No op is listed as Captured: a launch has that kind while its stream is captured into a graph.
+enum class Kind : uint8_t { Portable, Cpp, Reference, Python, Decompose, Fallback, Captured };
 
 // Picks the order of precedence among an op's kinds.
 enum class KernelMode : uint8_t { All, Python };
@@ -21,6 +22,9 @@ enum class DeviceCheck : uint8_t { ExactSame, NoCheck };
 // Where an argument may live, other than on the op's device.
 enum class Placement : uint8_t { DeviceOnly, CpuScalar, AnyScalar, Cpu, Anywhere };
 
+// When a GPU's kernel for an op makes the host wait for its stream.
+enum class HostWait : uint8_t { Never, Always, ForMasks, ForTransfers, WithoutOutputSize };
+
 struct Parameter {
   bool written;
   Placement placement;
@@ -28,6 +32,9 @@ struct Parameter {
 
 // Takes a name such as "aten::add.Tensor".
 c10::OperatorHandle find_op(const std::string& name);
+
+// For work that is no op of PyTorch's. The schema gives its launch a name, and says what it writes.
+OPENREG_API c10::OperatorHandle define_op(const char* name_space, const std::string& schema);
 
 class OPENREG_API Op {
  public:
@@ -44,14 +51,18 @@ class OPENREG_API Op {
   bool updates_silently(size_t position) const;
   Kind kind(KernelMode mode) const { return slots_[static_cast<size_t>(mode)]; }
 
-  // As in "aten::add.Tensor".
-  std::string name() const { return c10::toString(handle_.operator_name()); }
+  HostWait host_wait() const { return host_wait_; }
+
+  // As in "aten::add.Tensor". The string outlives the op.
+  const std::string& name() const { return name_; }
 
  private:
   c10::OperatorHandle handle_;
+  const std::string& name_;
   c10::DispatchKeySet cpu_keys_;
   std::vector<Parameter> parameters_;
   std::array<Kind, 2> slots_;
+  HostWait host_wait_;
 };
 
 }  // namespace openreg

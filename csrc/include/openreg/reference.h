@@ -103,7 +103,7 @@ auto reference(Args&&... args) {
   const Launch launch(op, args...);
   const auto in_place = [&] { return run_reference(launch, &Operator::redispatch, args...); };
   if (launch.kind() == Kind::Reference) return in_place();
-  return boxed<decltype(in_place())>(run_fallback, launch, args...);
+  return boxed<decltype(in_place())>(launch, args...);
 }
 
 }  // namespace openreg

@@ -1,7 +1,6 @@
-#include "tracer.h"
-
+#include "../python/callbacks.h"
 #include "../runtime/observers.h"
-#include "callbacks.h"
+#include "tools.h"
 
 namespace openreg {
 namespace {
