@@ -29,7 +29,7 @@ format: $(VENV)/.tools
 	$(BIN)/clang-format -i $(CPP_FILES)
 
 benchmark: build $(VENV)/.tools
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --chart docs/performance.png
 
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace

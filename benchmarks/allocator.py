@@ -8,6 +8,8 @@ import psutil
 import torch
 from torch import nn
 
+import openreg
+
 device = torch.get_device_module("openreg")
 MIB = 1 << 20
 
@@ -34,6 +36,26 @@ def _microseconds_per_allocation(live_count: int) -> float:
 def time_allocation() -> None:
     few, many = map(_microseconds_per_allocation, (10_000, 100_000))
     print(f"10,000 live blocks: {few:.2f} us. 100,000: {many:.2f} us. Ratio {many / few:.2f}")
+
+
+@openreg.sanitize()
+def watch_sanitizer() -> None:
+    """A million ops on three streams, on ever new slices, and with no wait by the host."""
+    rng, table = random.Random(0), torch.zeros(1000, 1000, device="openreg")
+    streams = [device.current_stream(), device.Stream(), device.Stream()]
+    previous, sizes = streams[0], []
+    for step in range(1, 10_001):
+        stream = rng.choice(streams)
+        stream.wait_stream(previous)
+        with stream:
+            for _ in range(50):
+                row, length = rng.randrange(1000), rng.randint(1, 900)
+                table[row, :length].add_(torch.ones(length, device="openreg"))
+        previous = stream
+        if step % 1000 == 0:
+            sizes.append(f"{resident_mib():.1f}")
+    device.synchronize()
+    print("MiB resident after each 100,000 ops:", *sizes)
 
 
 def _train_on_changing_shapes(seconds: float) -> None:

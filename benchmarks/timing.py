@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 Work = Callable[[], object]
@@ -10,10 +11,11 @@ Work = Callable[[], object]
 
 @dataclass(frozen=True)
 class Comparison:
-    cpu_seconds: float
-    device_seconds: float
+    baseline: float
+    device: float
     #: The median of each round's own ratio, which drifts less than the ratio of the medians.
     ratio: float
+    unit: str = "us"
 
 
 def _seconds_per_call(work: Work, calls: int) -> float:
@@ -23,19 +25,23 @@ def _seconds_per_call(work: Work, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def compare(cpu: Work, device: Work, rounds: int, round_seconds: float) -> Comparison:
-    for work in (cpu, device):
-        _seconds_per_call(work, 3)
-    calls = max(1, int(round_seconds / _seconds_per_call(cpu, 3)))
-    cpu_times: list[float] = []
-    device_times: list[float] = []
-    sides = [(cpu, cpu_times), (device, device_times)]
+def compare(
+    baseline: Work,
+    device: Work,
+    rounds: int,
+    round_seconds: float,
+    around_second: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Comparison:
+    for work in (baseline, device):
+        _seconds_per_call(work, 2)
+    calls = max(1, int(round_seconds / _seconds_per_call(baseline, 2)))
+    first: list[float] = []
+    second: list[float] = []
+    sides = [(baseline, first, nullcontext), (device, second, around_second)]
     for _ in range(rounds):
-        for work, times in sides:
-            times.append(_seconds_per_call(work, calls))
+        for work, times, around in sides:
+            with around():
+                times.append(_seconds_per_call(work, calls) * 1e6)
         sides.reverse()
-    return Comparison(
-        statistics.median(cpu_times),
-        statistics.median(device_times),
-        statistics.median(d / c for c, d in zip(cpu_times, device_times, strict=True)),
-    )
+    ratio = statistics.median(b / a for a, b in zip(first, second, strict=True))
+    return Comparison(statistics.median(first), statistics.median(second), ratio)

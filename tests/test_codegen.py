@@ -13,6 +13,7 @@ CASES = {
     "portable_and_runtime": "portable: [view, native_dropout]\nruntime: [empty.memory_format]",
     "supported": "device_guard: true\nsupported: [abs, narrow_copy]\nsymint: [narrow_copy]",
     "autograd": "autograd: [relu6]",
+    "composite": "composite: [relu6]",
     "structured": "structured: [neg.out]",
     "python": "python: [trace, avg_pool2d.out]\nreference: [trace]",
     "decompose": "decompose: [frac]",

@@ -74,9 +74,19 @@ symint:
   - native_layer_norm_backward
   - nonzero_static
 
-# C++ in csrc/kernels, for composites that read an argument's memory from the host.
-autograd:
-  - _reshape_from_tensor
+# C++ in csrc/kernels, in place of PyTorch's composites.
+composite:
+  recurrent:
+    - gru.data
+    - gru.input
+    - lstm.data
+    - lstm.input
+    - rnn_relu.data
+    - rnn_relu.input
+    - rnn_tanh.data
+    - rnn_tanh.input
+  others:
+    - _reshape_from_tensor
 
 # Python in openreg/kernels, by module.
 python:

@@ -5,7 +5,6 @@
 
 namespace openreg {
 
-KernelMode kernel_mode();
 void set_default_kernel_mode(KernelMode mode);
 
 // Overrides travel in at::ThreadLocalState, so they reach a backward pass started under them.

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from textwrap import indent
 
 from torchgen.context import native_function_manager
-from torchgen.model import BackendIndex, DispatchKey
+from torchgen.model import DispatchKey
 from torchgen.utils import Target
 
 from openreg_sdk.codegen import stock
 from openreg_sdk.codegen.aten import Overload
+from openreg_sdk.codegen.names import CLASS_KINDS
 from openreg_sdk.codegen.op_list import OpList
 from openreg_sdk.codegen.wrappers import Wrapper, out_form, plan_wrappers, structured_python_class
 
@@ -18,6 +19,12 @@ DECLARATIONS = "PrivateUse1NativeFunctions.h"
 
 # Changing one op recompiles one shard.
 _SHARDS = 8
+# The dispatch keys of the kinds that open no launch. Inference mode skips autograd's.
+_KEYS = {
+    "runtime": ["PrivateUse1"],
+    "autograd": ["AutogradPrivateUse1"],
+    "composite": ["AutogradPrivateUse1", "PrivateUse1"],
+}
 _BANNER = "// Generated from the backend's YAML. Do not edit."
 _STOCK_HEADERS = (
     "<ATen/DeviceGuard.h>",
@@ -31,14 +38,7 @@ _STRUCTURED_HEADERS = ("<ATen/native/Resize.h>", "<ATen/ops/empty.h>", "<ATen/op
 def generate(ops: OpList) -> dict[str, str]:
     """Return the content of each generated file, by name."""
     files = {DECLARATIONS: _declarations(ops)}
-    if runtime := ops.listed("runtime"):
-        files["runtime.cpp"] = _without_launch(
-            stock.runtime_index(ops), runtime, "RuntimeKernels", "<openreg/runtime_kernels.h>"
-        )
-    if autograd := ops.listed("autograd"):
-        files["autograd.cpp"] = _without_launch(
-            stock.class_index(ops, "autograd"), autograd, ops.class_name, f'"{DECLARATIONS}"'
-        )
+    files |= {f"{kind}.cpp": _without_launch(ops, kind) for kind in _KEYS if ops.lines[kind]}
     shards: defaultdict[int, list[Wrapper]] = defaultdict(list)
     for wrapper in plan_wrappers(ops):
         shards[zlib.crc32(_shard_key(wrapper).encode()) % _SHARDS].append(wrapper)
@@ -56,8 +56,9 @@ def _shard_key(wrapper: Wrapper) -> str:
 
 def _declarations(ops: OpList) -> str:
     members = [
-        *stock.declarations(stock.class_index(ops, "supported"), ops.listed("supported")),
-        *stock.declarations(stock.class_index(ops, "autograd"), ops.listed("autograd")),
+        member
+        for kind in CLASS_KINDS
+        for member in stock.declarations(stock.class_index(ops, kind), ops.listed(kind))
     ]
     classes = [
         declaration
@@ -74,13 +75,18 @@ def _declarations(ops: OpList) -> str:
     )
 
 
-def _without_launch(
-    index: BackendIndex, overloads: list[Overload], class_name: str, header: str
-) -> str:
+def _without_launch(ops: OpList, kind: str) -> str:
+    if kind == "runtime":
+        index = stock.runtime_index(ops)
+        class_name, header = "RuntimeKernels", "<openreg/runtime_kernels.h>"
+    else:
+        index = stock.class_index(ops, kind)
+        class_name, header = ops.class_name, f'"{DECLARATIONS}"'
+    registrations = stock.emit(index, Target.REGISTRATION, ops.listed(kind), class_name)
     return _source(
         [header, *_STOCK_HEADERS],
-        stock.emit(index, Target.ANONYMOUS_DEFINITION, overloads, class_name),
-        {str(index.dispatch_key): stock.emit(index, Target.REGISTRATION, overloads, class_name)},
+        stock.emit(index, Target.ANONYMOUS_DEFINITION, ops.listed(kind), class_name),
+        dict.fromkeys(_KEYS[kind], registrations),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from openreg_sdk.codegen import stock
 from openreg_sdk.codegen.files import DECLARATIONS
+from openreg_sdk.codegen.names import CLASS_KINDS
 from openreg_sdk.codegen.op_list import OpList
 from openreg_sdk.errors import UsageError, did_you_mean
 
@@ -21,7 +22,7 @@ def check_kernels_exist(ops: OpList, cpp_files: list[Path], python_files: list[P
 
     unclaimed = Counter(name for name, _ in members)
     listed_members = set()
-    for kind in ("supported", "autograd"):
+    for kind in CLASS_KINDS:
         for overload in ops.listed(kind):
             name = stock.kernel_name(ops, overload)
             listed_members.add(name)

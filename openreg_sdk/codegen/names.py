@@ -15,7 +15,11 @@ KINDS = (
     "python",
     "decompose",
     "autograd",
+    "composite",
 )
+
+#: The kinds whose kernels are static members of the backend's class.
+CLASS_KINDS = ("supported", "autograd", "composite")
 
 #: The sections for layouts other than dense, and the prefix of their dispatch keys.
 LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}

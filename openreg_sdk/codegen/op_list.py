@@ -18,10 +18,11 @@ _NAMES = ("name", "backend", "cpp_namespace", "class_name")
 # gen_backend_stubs accepts these for the lazy tensor generator, and does nothing with them.
 _IGNORED = ("non_native", "ir_gen")
 
-# An op has one C++ kernel, and runtime, portable and autograd kernels have no run-time slot.
+# An op has one C++ kernel, and only a kernel that opens a launch has a run-time slot.
 _EXCLUSIVE = {
     "runtime": KINDS[1:],
     "portable": KINDS[2:],
+    "composite": KINDS[2:-1],
     "python": ("decompose",),
     "autograd": ("supported", "structured"),
     "structured": ("supported",),
@@ -172,6 +173,8 @@ def _problem_with(name: str, key: str, layout: str) -> str | None:
         kernel = aten.cpu_index(layout).get_kernel(overload.function)
         if kernel is None or kernel.structured:
             return f"ATen has no {layout}CPU kernel to reuse for '{name}'. Choose another kind."
+    if key == "composite" and not overload.function.has_composite_implicit_autograd_kernel:
+        return f"'{name}' is not a composite in PyTorch. List it under 'supported'."
     if key == "symint" and not overload.function.func.has_symint():
         return f"'{name}' has no SymInt argument. Remove it from 'symint'."
     if key == "structured" and not overload.is_structured_out:

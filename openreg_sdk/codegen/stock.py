@@ -32,7 +32,7 @@ def _index(key: DispatchKey, kernels: Iterable[tuple[Overload, BackendMetadata]]
     )
 
 
-def class_index(ops: OpList, kind: Literal["supported", "autograd"]) -> BackendIndex:
+def class_index(ops: OpList, kind: str) -> BackendIndex:
     """Describe the static members of the backend's kernel class."""
     key = DispatchKey.PrivateUse1 if kind == "supported" else DispatchKey.AutogradPrivateUse1
     kernels = (

@@ -8,7 +8,7 @@ from openreg_sdk.codegen.names import KINDS, LAYOUTS
 from openreg_sdk.commands import backend
 from openreg_sdk.errors import UsageError, did_you_mean
 
-_UNLISTED = ("composite", "fallback", "none")
+_UNLISTED = ("fallback", "none")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

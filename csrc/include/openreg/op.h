@@ -15,6 +15,7 @@ enum class Kind : uint8_t { Portable, Cpp, Reference, Python, Decompose, Fallbac
 
 // Picks the order of precedence among an op's kinds.
 enum class KernelMode : uint8_t { All, Python };
+OPENREG_API KernelMode kernel_mode();
 
 // native_functions.yaml's `device_check`. NoCheck ops take zero-dimensional CPU inputs.
 enum class DeviceCheck : uint8_t { ExactSame, NoCheck };
