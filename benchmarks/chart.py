@@ -9,7 +9,9 @@ def draw(ratios: dict[str, dict[str, float]], file: Path) -> None:
     axes = figure.subplots()
     for row, values in enumerate(ratios.values()):
         heights = [row + (i * 0.618 % 1 - 0.5) * 0.5 for i in range(len(values))]
-        axes.scatter(list(values.values()), heights, s=12, alpha=0.6, color="tab:blue", linewidths=0)
+        axes.scatter(
+            list(values.values()), heights, s=12, alpha=0.6, color="tab:blue", linewidths=0
+        )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")

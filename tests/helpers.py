@@ -13,8 +13,9 @@ BUSY = 300_000_000
 
 
 def run(*command, cwd=None, timeout=900, **env):
-    """Run a command with none of the caller's OPENREG_ settings."""
+    """Run a command with none of the caller's OPENREG_ settings but the sanitizer."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENREG_")}
+    clean["OPENREG_SANITIZE"] = os.environ["OPENREG_SANITIZE"]
     return subprocess.run(
         list(map(str, command)),
         env=clean | {name: str(value) for name, value in env.items()},

@@ -14,6 +14,7 @@ CASES = {
     "supported": "device_guard: true\nsupported: [abs, narrow_copy]\nsymint: [narrow_copy]",
     "autograd": "autograd: [relu6]",
     "composite": "composite: [relu6]",
+    "host": "host: [mm]",
     "structured": "structured: [neg.out]",
     "python": "python: [trace, avg_pool2d.out]\nreference: [trace]",
     "decompose": "decompose: [frac]",

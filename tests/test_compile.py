@@ -30,9 +30,12 @@ def test_a_pointwise_chain_is_one_launch_on_any_device_and_shape():
         torch.testing.assert_close(got, chain(x, y))
 
 
+# Under the sanitizer the copy would not run in the background.
+@pytest.mark.openreg(sanitize=False)
 def test_a_fused_kernel_waits_for_its_stream():
     compiled, x = torch.compile(chain), torch.zeros(4, device=D)
     compiled(x, x)
+    torch.openreg.synchronize()
     with torch.Stream(D):
         torch.openreg._sleep(BUSY)
         x.copy_(torch.ones(4).pin_memory(), non_blocking=True)

@@ -13,7 +13,7 @@ device = torch.openreg
 
 def test_every_public_name_is_cudas_or_is_one_that_pytorch_looks_up():
     others = {name for name in device.__all__ if not hasattr(torch.cuda, name)}
-    assert others == {"DeviceProperties", "get_amp_supported_dtype"}
+    assert others == {"DeviceProperties", "Graph", "get_amp_supported_dtype"}
 
 
 def test_selecting_a_device():

@@ -7,6 +7,7 @@ import torch
 from tests.helpers import BUSY, D
 
 device = torch.openreg
+races_on_purpose = pytest.mark.openreg(sanitize=False)
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +17,7 @@ def idle_afterwards():
         device.synchronize(index)
 
 
+@races_on_purpose
 def test_a_non_blocking_copy_waits_its_turn_without_blocking_the_host():
     source, host = torch.ones(4, device=D), torch.zeros(4).pin_memory()
     device._sleep(BUSY)
@@ -46,6 +48,7 @@ def test_pinned_memory_is_not_reused_under_a_pending_copy():
     assert uploaded.sum() == 64
 
 
+@races_on_purpose
 def test_streams_do_not_wait_for_each_other_until_told():
     side, x = device.Stream(), torch.zeros(4, device=D)
     with device.stream(side):
@@ -118,6 +121,7 @@ def test_backward_runs_on_the_forward_stream():
         x = torch.ones(2, device=D, requires_grad=True)
         y = x * 2
     y.register_hook(lambda _: seen.append(device.current_stream()))
+    device.current_stream().wait_stream(side)
     y.sum().backward()
     assert seen == [side]
 

@@ -42,8 +42,22 @@ portable:
     - dequantize.self
     - native_dropout
 
-# C++ in csrc/kernels, mostly for ops whose CPU kernel returns other shapes or dtypes than CUDA's.
+# C++ in csrc/kernels.
 supported:
+  - fbgemm_pack_gemm_matrix_fp16
+  - fbgemm_pack_quantized_matrix
+  - fbgemm_pack_quantized_matrix.KN
+  - from_file
+
+# C++ in csrc/kernels, in place of CPU kernels that are slow or whose results are unlike CUDA's.
+host:
+  products:
+    - addmm
+    - addmm.out
+    - bmm
+    - bmm.out
+    - mm
+    - mm.out
   normalization:
     - _batch_norm_with_update
     - _native_batch_norm_legit
@@ -56,23 +70,12 @@ supported:
   embeddings:
     - _embedding_bag
     - _embedding_bag_forward_only
-  host objects:
-    - fbgemm_pack_gemm_matrix_fp16
-    - fbgemm_pack_quantized_matrix
-    - fbgemm_pack_quantized_matrix.KN
-    - from_file
   others:
     - exponential_
     - histc
     - max_unpool2d
     - nonzero_static
     - pixel_shuffle
-
-symint:
-  - max_unpool2d
-  - native_layer_norm
-  - native_layer_norm_backward
-  - nonzero_static
 
 # C++ in csrc/kernels, in place of PyTorch's composites.
 composite:
@@ -1325,8 +1328,6 @@ reference:
     - addbmm
     - addbmm.out
     - addbmm_
-    - addmm
-    - addmm.out
     - addmm_
     - _addmm_activation
     - _addmm_activation.out
@@ -1338,15 +1339,11 @@ reference:
     - baddbmm
     - baddbmm.out
     - baddbmm_
-    - bmm
-    - bmm.out
     - _compute_linear_combination
     - _compute_linear_combination.out
     - dot
     - _int_mm
     - _int_mm.out
-    - mm
-    - mm.out
     - _scaled_mm
     - _scaled_mm.out
     - _scaled_mm_v2

@@ -26,7 +26,7 @@ bool can_run_on_host(const Op& op) {
 }
 
 // A structured op's out= form runs the same kernel, and needs no copy of its results.
-std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
+std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op, c10::DispatchKey key) {
   const c10::FunctionSchema& schema = op.schema();
   if (schema.is_mutable() ||
       !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional)) {
@@ -36,7 +36,7 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
   for (const std::string& overload : {schema.overload_name() + "_out", std::string("out"),
                                       std::string("out_mode"), std::string("grad_input")}) {
     const auto out = c10::Dispatcher::singleton().findSchema({schema.name(), overload});
-    if (!out || !out->hasKernelForDispatchKey(c10::DispatchKey::CPU)) continue;
+    if (!out || !out->hasKernelForDispatchKey(key)) continue;
     const auto& all = out->schema().arguments();
     if (all.size() == inputs.size() + schema.returns().size() && all[inputs.size()].is_out() &&
         std::equal(inputs.begin(), inputs.end(), all.begin())) {
@@ -46,10 +46,8 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
   return std::nullopt;
 }
 
-BoxedCall on_cpu(c10::OperatorHandle op) {
-  return [op](c10::Stack& stack) {
-    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
-  };
+BoxedCall on_cpu(c10::OperatorHandle op, c10::DispatchKeySet keys) {
+  return [op, keys](c10::Stack& stack) { op.redispatchBoxed(keys, &stack); };
 }
 
 void store(const Tensor& result, const Tensor& place) {
@@ -85,10 +83,10 @@ Node::Node(const Op& op, BoxedCall call, c10::Stack arguments, c10::Stack result
     if (schema.arguments()[i].is_out()) collect_tensors(on_device_.arguments[i], outs);
   }
   for (const Tensor& out : outs) on_device_.outs.emplace_back(out, alias_of(out));
-  if (can_run_on_host(op)) on_host_ = host_form(op.handle());
+  if (can_run_on_host(op)) on_host_ = host_form(op);
 }
 
-Node::Form Node::host_form(const c10::OperatorHandle& op) const {
+Node::Form Node::host_form(const Op& op) const {
   std::unordered_map<const c10::TensorImpl*, Tensor> views;
   const auto view = [&](const Tensor& tensor) -> Tensor {
     if (!tensor.defined() || !tensor.is_privateuseone()) return tensor;
@@ -96,14 +94,14 @@ Node::Form Node::host_form(const c10::OperatorHandle& op) const {
     if (!host.defined()) host = host_alias(tensor);
     return host;
   };
-  Form form{on_cpu(op)};
+  Form form{on_cpu(op.handle(), op.cpu_keys())};
   for (const c10::IValue& value : on_device_.arguments) {
     form.arguments.push_back(map_tensors(value, view));
   }
   for (const Tensor& result : on_device_.results) form.results.push_back(view(result));
   for (const auto& [out, place] : on_device_.outs) form.outs.emplace_back(view(out), view(place));
-  if (const auto out = out_form(op)) {
-    form.call = on_cpu(*out);
+  if (const auto out = out_form(op.handle(), op.cpu_keys().highestPriorityTypeId())) {
+    form.call = on_cpu(*out, op.cpu_keys());
     form.arguments.insert(form.arguments.end(), form.results.begin(), form.results.end());
     form.results.clear();
   }

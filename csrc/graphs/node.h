@@ -37,7 +37,7 @@ class Node {
     void run(c10::Stack& stack) const;
   };
 
-  Form host_form(const c10::OperatorHandle& op) const;
+  Form host_form(const Op& op) const;
 
   const std::string* name_;
   // Some kernels save what a backward needs only while gradients are on.

@@ -1,9 +1,8 @@
 // The CPU sizes the three bookkeeping results by which of its paths it took. CUDA's sizes are
 // fixed.
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/_embedding_bag_ops.h>
+#include <ATen/ops/_embedding_bag_cpu_dispatch.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <openreg/reference.h>
 
 #include "PrivateUse1NativeFunctions.h"
 
@@ -39,8 +38,8 @@ Results Kernels::_embedding_bag(const Tensor& weight, const Tensor& indices, con
                                 const std::optional<Tensor>& sample_weights, bool has_last_offset,
                                 int64_t padding_index) {
   return sized_as_on_cuda(
-      reference<at::_ops::_embedding_bag>(weight, indices, offsets, scale_grad, mode, sparse,
-                                          sample_weights, has_last_offset, padding_index),
+      at::cpu::_embedding_bag(weight, indices, offsets, scale_grad, mode, sparse, sample_weights,
+                              has_last_offset, padding_index),
       indices, offsets, mode);
 }
 

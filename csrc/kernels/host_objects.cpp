@@ -1,5 +1,6 @@
-// Ops whose results belong to the host by their nature.
+// Ops whose arguments or results belong to the host by their nature.
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_reshape_from_tensor_native.h>
 #include <ATen/ops/fbgemm_pack_gemm_matrix_fp16.h>
 #include <ATen/ops/fbgemm_pack_quantized_matrix.h>
 #include <ATen/ops/from_file.h>
@@ -9,6 +10,10 @@
 namespace openreg::backend {
 
 using at::Tensor;
+
+Tensor Kernels::_reshape_from_tensor(const Tensor& self, const Tensor& shape) {
+  return at::native::_reshape_from_tensor(self, shape.cpu());
+}
 
 // A packed matrix is a C++ object in a CPU tensor's disguise, so it stays there.
 Tensor Kernels::fbgemm_pack_gemm_matrix_fp16(const Tensor& weight) {

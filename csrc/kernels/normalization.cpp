@@ -1,12 +1,11 @@
 // On CUDA, saved statistics are float32 for 16-bit inputs, and batch norm also returns them in
 // eval mode. FakeTensor predicts that for every device but the CPU.
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/_batch_norm_with_update_ops.h>
-#include <ATen/ops/native_batch_norm_backward_ops.h>
-#include <ATen/ops/native_batch_norm_ops.h>
-#include <ATen/ops/native_layer_norm_backward_ops.h>
-#include <ATen/ops/native_layer_norm_ops.h>
-#include <openreg/reference.h>
+#include <ATen/ops/_batch_norm_with_update_cpu_dispatch.h>
+#include <ATen/ops/native_batch_norm_backward_cpu_dispatch.h>
+#include <ATen/ops/native_batch_norm_cpu_dispatch.h>
+#include <ATen/ops/native_layer_norm_backward_cpu_dispatch.h>
+#include <ATen/ops/native_layer_norm_cpu_dispatch.h>
 
 #include "PrivateUse1NativeFunctions.h"
 
@@ -41,19 +40,16 @@ Tensor narrowed(const Tensor& statistic, const Tensor& input, const Parameters&.
 
 }  // namespace
 
-Triple Kernels::native_layer_norm_symint(const Tensor& input, c10::SymIntArrayRef shape,
-                                         const MaybeTensor& weight, const MaybeTensor& bias,
-                                         double eps) {
-  return with_wide_statistics(
-      reference<at::_ops::native_layer_norm>(input, shape, weight, bias, eps));
+Triple Kernels::native_layer_norm(const Tensor& input, at::IntArrayRef shape,
+                                  const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
+  return with_wide_statistics(at::cpu::native_layer_norm(input, shape, weight, bias, eps));
 }
 
-Triple Kernels::native_layer_norm_backward_symint(const Tensor& grad, const Tensor& input,
-                                                  c10::SymIntArrayRef shape, const Tensor& mean,
-                                                  const Tensor& rstd, const MaybeTensor& weight,
-                                                  const MaybeTensor& bias,
-                                                  std::array<bool, 3> mask) {
-  return reference<at::_ops::native_layer_norm_backward>(
+Triple Kernels::native_layer_norm_backward(const Tensor& grad, const Tensor& input,
+                                           at::IntArrayRef shape, const Tensor& mean,
+                                           const Tensor& rstd, const MaybeTensor& weight,
+                                           const MaybeTensor& bias, std::array<bool, 3> mask) {
+  return at::cpu::native_layer_norm_backward(
       grad, input, shape, narrowed(mean, input, weight, bias), narrowed(rstd, input, weight, bias),
       weight, bias, mask);
 }
@@ -64,8 +60,8 @@ Triple Kernels::native_batch_norm(const Tensor& input, const MaybeTensor& weight
                                   double eps) {
   TORCH_CHECK_VALUE(training || (is_given(running_mean) && is_given(running_var)),
                     "running_mean and running_var must be defined in evaluation mode");
-  Triple results = reference<at::_ops::native_batch_norm>(input, weight, bias, running_mean,
-                                                          running_var, training, momentum, eps);
+  Triple results = at::cpu::native_batch_norm(input, weight, bias, running_mean, running_var,
+                                              training, momentum, eps);
   if (training) return with_wide_statistics(std::move(results));
   return {std::move(std::get<0>(results)), widened(running_mean->clone()),
           widened(*running_var).add(eps).rsqrt_()};
@@ -87,7 +83,7 @@ Triple Kernels::_native_batch_norm_legit(const Tensor& input, const MaybeTensor&
 std::tuple<Tensor, Tensor, Tensor, Tensor> Kernels::_batch_norm_with_update(
     const Tensor& input, const MaybeTensor& weight, const MaybeTensor& bias, Tensor& running_mean,
     Tensor& running_var, double momentum, double eps) {
-  auto [output, mean, inverse_std, reserve] = reference<at::_ops::_batch_norm_with_update>(
+  auto [output, mean, inverse_std, reserve] = at::cpu::_batch_norm_with_update(
       input, weight, bias, running_mean, running_var, momentum, eps);
   return {output, widened(mean), widened(inverse_std), reserve};
 }
@@ -101,9 +97,8 @@ Triple Kernels::native_batch_norm_backward(const Tensor& grad, const Tensor& inp
   const auto saved = [&](const MaybeTensor& statistic) {
     return narrowed(statistic.value_or(Tensor()), input, weight, running_mean, running_var);
   };
-  return reference<at::_ops::native_batch_norm_backward>(grad, input, weight, running_mean,
-                                                         running_var, saved(mean),
-                                                         saved(inverse_std), training, eps, mask);
+  return at::cpu::native_batch_norm_backward(grad, input, weight, running_mean, running_var,
+                                             saved(mean), saved(inverse_std), training, eps, mask);
 }
 
 Triple Kernels::batch_norm_backward(const Tensor& grad, const Tensor& input, const Tensor& weight,

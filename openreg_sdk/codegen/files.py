@@ -11,7 +11,7 @@ from torchgen.utils import Target
 
 from openreg_sdk.codegen import stock
 from openreg_sdk.codegen.aten import Overload
-from openreg_sdk.codegen.names import CLASS_KINDS
+from openreg_sdk.codegen.names import CLASS_KINDS, HOST_KEY
 from openreg_sdk.codegen.op_list import OpList
 from openreg_sdk.codegen.wrappers import Wrapper, out_form, plan_wrappers, structured_python_class
 
@@ -19,9 +19,10 @@ DECLARATIONS = "PrivateUse1NativeFunctions.h"
 
 # Changing one op recompiles one shard.
 _SHARDS = 8
-# The dispatch keys of the kinds that open no launch. Inference mode skips autograd's.
+# The kinds that are registered in torchgen's wrapper alone. Inference mode skips autograd's.
 _KEYS = {
     "runtime": ["PrivateUse1"],
+    "host": [HOST_KEY],
     "autograd": ["AutogradPrivateUse1"],
     "composite": ["AutogradPrivateUse1", "PrivateUse1"],
 }

@@ -11,6 +11,7 @@ KINDS = (
     "portable",
     "supported",
     "structured",
+    "host",
     "reference",
     "python",
     "decompose",
@@ -19,7 +20,10 @@ KINDS = (
 )
 
 #: The kinds whose kernels are static members of the backend's class.
-CLASS_KINDS = ("supported", "autograd", "composite")
+CLASS_KINDS = ("supported", "host", "autograd", "composite")
+
+#: Where host kernels are registered. No tensor has this key, so only a reference launch gets there.
+HOST_KEY = "PrivateUse2"
 
 #: The sections for layouts other than dense, and the prefix of their dispatch keys.
 LAYOUTS = {"sparse_coo": "Sparse", "sparse_compressed": "SparseCsr", "nested": "NestedTensor"}

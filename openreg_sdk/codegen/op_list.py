@@ -23,6 +23,7 @@ _EXCLUSIVE = {
     "runtime": KINDS[1:],
     "portable": KINDS[2:],
     "composite": KINDS[2:-1],
+    "host": ("supported", "structured", "reference", "autograd"),
     "python": ("decompose",),
     "autograd": ("supported", "structured"),
     "structured": ("supported",),
@@ -51,7 +52,7 @@ class OpList:
         lines = self.lines[kind]
         if kind not in ("structured", "python", "decompose"):
             return lines
-        wrapped = self.lines["reference"].keys() | self.lines["supported"].keys()
+        wrapped = {name for kind in ("supported", "host", "reference") for name in self.lines[kind]}
         return {
             form.name: lines[op.name]
             for op in self.listed(kind)
@@ -182,9 +183,10 @@ def _problem_with(name: str, key: str, layout: str) -> str | None:
             out = overload.group.out.func.name
             return f"A structured kernel is listed by its out= form. Did you mean '{out}'?"
         return f"'{name}' is not a structured op. List it under 'supported'."
-    if key == "reference" and not layout and (name in RUNTIME_OPS or overload.function.is_view_op):
+    touches_no_elements = name in RUNTIME_OPS or overload.function.is_view_op
+    if key in ("host", "reference") and not layout and touches_no_elements:
         kind = "runtime" if name in RUNTIME_OPS else "portable"
-        return f"'{name}' cannot run as a reference kernel. List it under '{kind}'."
+        return f"'{name}' cannot run as a {key} kernel. List it under '{kind}'."
     return None
 
 

@@ -34,15 +34,15 @@ def _index(key: DispatchKey, kernels: Iterable[tuple[Overload, BackendMetadata]]
 
 def class_index(ops: OpList, kind: str) -> BackendIndex:
     """Describe the static members of the backend's kernel class."""
-    key = DispatchKey.PrivateUse1 if kind == "supported" else DispatchKey.AutogradPrivateUse1
+    key = DispatchKey.AutogradPrivateUse1 if kind == "autograd" else DispatchKey.PrivateUse1
     kernels = (
         (overload, BackendMetadata(kernel_name(ops, overload), False, f"::{ops.cpp_namespace}"))
         for overload in ops.listed(kind)
     )
     return replace(
         _index(key, kernels),
-        use_out_as_primary=ops.use_out_as_primary,
-        device_guard=ops.device_guard,
+        use_out_as_primary=ops.use_out_as_primary or kind in ("host", "composite"),
+        device_guard=ops.device_guard and kind != "host",
     )
 
 

@@ -11,6 +11,7 @@ from torchgen.model import gets_generated_out_inplace_wrapper
 
 from openreg_sdk.codegen import aten, stock
 from openreg_sdk.codegen.aten import Overload
+from openreg_sdk.codegen.names import HOST_KEY
 from openreg_sdk.codegen.op_list import OpList
 
 
@@ -23,6 +24,8 @@ class Wrapper:
     supported: bool = False
     structured: bool = False
     reference: bool = False
+    #: Its reference kernel is the backend's own.
+    host: bool = False
     python: bool = False
     structured_python: bool = False
     decompose: bool = False
@@ -41,7 +44,8 @@ class Wrapper:
         kinds = ", ".join(
             f"Kind::{kind}" for kind in (["Portable"] if self.portable else self._cases())
         )
-        cpu_key = f", DispatchKey::{self.layout}CPU" if self.layout else ""
+        key = HOST_KEY if self.host else f"{self.layout}CPU"
+        cpu_key = "" if key == "CPU" else f", DispatchKey::{key}"
         return (
             f'const Op {self._op()}("aten::{name.name}", "{name.overload_name}", '
             f"DeviceCheck::{function.device_check.name}, {{{kinds}}}{cpu_key});"
@@ -158,7 +162,7 @@ def out_form(overload: Overload) -> Overload:
 
 
 def plan_wrappers(ops: OpList, layout: str = "") -> list[Wrapper]:
-    """Return a wrapper for each overload and layout, except for runtime and autograd kernels."""
+    """Return a wrapper for each overload and layout, except for the kinds that open no launch."""
     wrappers: dict[str, Wrapper] = {}
 
     def wrapper(name: str) -> Wrapper:
@@ -172,6 +176,8 @@ def plan_wrappers(ops: OpList, layout: str = "") -> list[Wrapper]:
         wrapper(name).supported = True
     for name in ops.lines["reference"]:
         wrapper(name).reference = True
+    for name in ops.lines["host"]:
+        wrapper(name).reference = wrapper(name).host = True
     served_in_python = ops.served("python")
     for name in served_in_python:
         overload = aten.overloads()[name]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from openreg_sdk.codegen.names import HOST_KEY
 from openreg_sdk.kernels.binding import hide_from_dynamo
 from openreg_sdk.user_frames import user_line
 
@@ -56,7 +57,10 @@ class Trace:
     def begin(self, op: str, kind: Any, cpu_key: str, dtypes: list[torch.dtype]) -> None:
         key = (op, cpu_key, kind)
         if key not in self._usages:
-            name, layout = op.removeprefix("aten::"), cpu_key.removesuffix("CPU")
+            name, layout = (
+                op.removeprefix("aten::"),
+                cpu_key.removesuffix(HOST_KEY).removesuffix("CPU"),
+            )
             self._usages.setdefault(key, Usage(name, layout, kind.name, user_line()))
         usage = self._usages[key]
         usage.calls += 1

@@ -1,7 +1,6 @@
 // Reference kernels: ATen's CPU kernel, run in place on device memory.
 #pragma once
 
-#include <openreg/boxed.h>
 #include <openreg/host_views.h>
 
 #include <tuple>
@@ -92,18 +91,6 @@ auto run_reference(const Launch& launch, Result (*redispatch)(c10::DispatchKeySe
     detail::to_device(views, result);
     return result;
   }
-}
-
-// For a C++ kernel that builds on a CPU kernel: reference<at::_ops::mm>(a, b). It takes the
-// fallback where reference kernels are off.
-template <class Operator, class... Args>
-auto reference(Args&&... args) {
-  static const Op op(Operator::name, Operator::overload_name, DeviceCheck::NoCheck,
-                     {Kind::Reference});
-  const Launch launch(op, args...);
-  const auto in_place = [&] { return run_reference(launch, &Operator::redispatch, args...); };
-  if (launch.kind() == Kind::Reference) return in_place();
-  return boxed<decltype(in_place())>(launch, args...);
 }
 
 }  // namespace openreg

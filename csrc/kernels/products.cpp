@@ -1,0 +1,110 @@
+// Float32 matrix products. ATen gives them to MKL, which uses AVX-512 only on Intel's processors.
+// On AMD's, oneDNN is about twice as fast once a product is large enough to repay its set-up.
+#include <ATen/Context.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/addmm_cpu_dispatch.h>
+#include <ATen/ops/bmm_cpu_dispatch.h>
+#include <ATen/ops/mm_cpu_dispatch.h>
+
+#include "PrivateUse1NativeFunctions.h"
+
+namespace at::native {
+// Exported, but its header is not installed. It sets `result` to beta * result + alpha * a @ b.
+TORCH_API void mkldnn_matmul(const Tensor& a, const Tensor& b, const Tensor& result, float beta,
+                             float alpha);
+}  // namespace at::native
+
+namespace openreg::backend {
+namespace {
+
+using at::Scalar;
+using at::Tensor;
+
+const int64_t kFewestMultiplications = getenv("FEW") ? atol(getenv("FEW")) : 1 << 21;
+
+bool is_onednn_faster() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bw") &&
+         at::Context::hasMKLDNN() && at::globalContext().userEnabledMkldnn();
+#else
+  return false;
+#endif
+}
+
+bool is_plain_float(const Tensor& tensor) {
+  return tensor.scalar_type() == at::kFloat && !tensor.is_neg();
+}
+
+// Whatever is wrong with the operands is left for ATen to report.
+bool suits_onednn(const Tensor& a, const Tensor& b, int64_t dims) {
+  return a.dim() == dims && b.dim() == dims && a.numel() * b.size(-1) >= kFewestMultiplications &&
+         a.size(-1) == b.size(-2) && (dims == 2 || a.size(0) == b.size(0)) && is_plain_float(a) &&
+         is_plain_float(b) && is_onednn_faster();
+}
+
+at::DimVector product_sizes(const Tensor& a, const Tensor& b) {
+  at::DimVector sizes(a.sizes());
+  sizes.back() = b.size(-1);
+  return sizes;
+}
+
+bool can_hold(const Tensor& out, const Tensor& a, const Tensor& b) {
+  return out.sizes() == product_sizes(a, b) && out.is_contiguous() && is_plain_float(out) &&
+         !out.is_alias_of(a) && !out.is_alias_of(b);
+}
+
+bool can_add(const Tensor& bias, const Tensor& a, const Tensor& b, const Scalar& beta,
+             const Scalar& alpha) {
+  return is_plain_float(bias) && at::is_expandable_to(bias.sizes(), product_sizes(a, b)) &&
+         !beta.isComplex() && !alpha.isComplex() && beta.toDouble() == 1 && alpha.toDouble() == 1;
+}
+
+const Tensor& multiply(const Tensor& a, const Tensor& b, const Tensor& out, float beta = 0) {
+  at::native::mkldnn_matmul(a, b, out, beta, /*alpha=*/1);
+  return out;
+}
+
+}  // namespace
+
+Tensor Kernels::mm(const Tensor& a, const Tensor& b) {
+  if (!suits_onednn(a, b, 2)) return at::cpu::mm(a, b);
+  return multiply(a, b, a.new_empty(product_sizes(a, b)));
+}
+
+Tensor& Kernels::mm_out(const Tensor& a, const Tensor& b, Tensor& out) {
+  if (!suits_onednn(a, b, 2) || !can_hold(out, a, b)) return at::cpu::mm_outf(a, b, out);
+  multiply(a, b, out);
+  return out;
+}
+
+Tensor Kernels::bmm(const Tensor& a, const Tensor& b) {
+  if (!suits_onednn(a, b, 3)) return at::cpu::bmm(a, b);
+  return multiply(a, b, a.new_empty(product_sizes(a, b)));
+}
+
+Tensor& Kernels::bmm_out(const Tensor& a, const Tensor& b, Tensor& out) {
+  if (!suits_onednn(a, b, 3) || !can_hold(out, a, b)) return at::cpu::bmm_outf(a, b, out);
+  multiply(a, b, out);
+  return out;
+}
+
+Tensor Kernels::addmm(const Tensor& bias, const Tensor& a, const Tensor& b, const Scalar& beta,
+                      const Scalar& alpha) {
+  if (!suits_onednn(a, b, 2) || !can_add(bias, a, b, beta, alpha)) {
+    return at::cpu::addmm(bias, a, b, beta, alpha);
+  }
+  return multiply(a, b, a.new_empty(product_sizes(a, b)).copy_(bias), /*beta=*/1);
+}
+
+Tensor& Kernels::addmm_out(const Tensor& bias, const Tensor& a, const Tensor& b, const Scalar& beta,
+                           const Scalar& alpha, Tensor& out) {
+  if (!suits_onednn(a, b, 2) || !can_add(bias, a, b, beta, alpha) || !can_hold(out, a, b) ||
+      out.is_alias_of(bias)) {
+    return at::cpu::addmm_outf(bias, a, b, beta, alpha, out);
+  }
+  multiply(a, b, out.copy_(bias), /*beta=*/1);
+  return out;
+}
+
+}  // namespace openreg::backend
