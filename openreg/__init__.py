@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from openreg import fake_convolution, simulator
 from openreg_sdk.activation import activate
 from openreg_sdk.dtypes import disable_dtypes
@@ -41,3 +43,6 @@ __all__ = [
 
 activate(Path(__file__).parent, simulator.configure, kernel_modules="openreg.kernels")
 fake_convolution.install()
+# Kernels on autograd's own thread would start a second OpenMP pool. With more threads than cores,
+# OpenMP stops spinning, and small ops on the CPU and the device alike take several times as long.
+torch.autograd.set_multithreading_enabled(False)

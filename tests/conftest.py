@@ -6,6 +6,8 @@ import openreg
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# The harder case, and every other backend's. Tests in processes of their own have the default.
+torch.autograd.set_multithreading_enabled(True)
 
 
 @pytest.fixture(autouse=True)

@@ -80,6 +80,7 @@ def test_a_worker_that_returns_a_device_tensor_raises_instead_of_hanging(layout)
 def test_exit_right_after_backward_is_silent(runs):
     code = """
     import torch, openreg
+    torch.autograd.set_multithreading_enabled(True)
     model = torch.nn.Linear(4, 4).to("openreg")
     x = torch.ones(2, 4, device="openreg")
     model(x).sum().backward()
@@ -96,8 +97,18 @@ def test_exit_with_work_in_flight():
     torch.openreg._sleep(10**12)
     host = x.to("cpu", non_blocking=True)
     """
-    done = python(code, timeout=120)
+    done = python(code, timeout=120, OPENREG_SANITIZE=0)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_backward_runs_on_the_calling_thread():
+    code = """
+    import threading, torch, openreg
+    x = torch.ones(2, device="openreg", requires_grad=True)
+    x.register_hook(lambda _: print(threading.current_thread().name))
+    x.sum().backward()
+    """
+    assert output_of(code) == "MainThread"
 
 
 def test_eight_threads_get_the_right_gradients():
@@ -128,6 +139,7 @@ def test_import_after_a_cpu_backward_works():
     import torch
     torch.ones(1, requires_grad=True).sum().backward()
     import openreg
+    torch.autograd.set_multithreading_enabled(True)
     x = torch.ones(2, device="openreg:1", requires_grad=True)
     (3 * x).sum().backward()
     print(x.grad.tolist())

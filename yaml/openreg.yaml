@@ -73,6 +73,7 @@ host:
   others:
     - exponential_
     - histc
+    - max_pool2d_with_indices
     - max_unpool2d
     - nonzero_static
     - pixel_shuffle
@@ -1487,7 +1488,6 @@ reference:
     - fractional_max_pool3d.output
     - fractional_max_pool3d_backward
     - fractional_max_pool3d_backward.grad_input
-    - max_pool2d_with_indices
     - max_pool2d_with_indices.out
     - max_pool2d_with_indices_backward
     - max_pool2d_with_indices_backward.grad_input

@@ -1,5 +1,5 @@
 // Float32 matrix products. ATen gives them to MKL, which uses AVX-512 only on Intel's processors.
-// On AMD's, oneDNN is about twice as fast once a product is large enough to repay its set-up.
+// On AMD's, oneDNN is faster once a product is large enough to repay its set-up.
 #include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/Tensor.h>
@@ -21,7 +21,9 @@ namespace {
 using at::Scalar;
 using at::Tensor;
 
-const int64_t kFewestMultiplications = getenv("FEW") ? atol(getenv("FEW")) : 1 << 21;
+// Each new shape costs about a millisecond, and each call some 15 microseconds.
+constexpr int64_t kFewestMultiplications = 1 << 24;
+constexpr int64_t kNarrowest = 32;
 
 bool is_onednn_faster() {
 #ifdef __x86_64__
@@ -38,9 +40,13 @@ bool is_plain_float(const Tensor& tensor) {
 
 // Whatever is wrong with the operands is left for ATen to report.
 bool suits_onednn(const Tensor& a, const Tensor& b, int64_t dims) {
-  return a.dim() == dims && b.dim() == dims && a.numel() * b.size(-1) >= kFewestMultiplications &&
-         a.size(-1) == b.size(-2) && (dims == 2 || a.size(0) == b.size(0)) && is_plain_float(a) &&
-         is_plain_float(b) && is_onednn_faster();
+  if (a.dim() != dims || b.dim() != dims) return false;
+  const int64_t rows = a.size(-2);
+  // With few rows, the time goes into reading `b`.
+  return std::max(rows, kNarrowest) * b.numel() >= kFewestMultiplications &&
+         std::min(b.size(-2), b.size(-1)) >= kNarrowest && a.size(-1) == b.size(-2) &&
+         (dims == 2 ? rows > 0 : rows >= kNarrowest && a.size(0) == b.size(0)) &&
+         is_plain_float(a) && is_plain_float(b) && is_onednn_faster();
 }
 
 at::DimVector product_sizes(const Tensor& a, const Tensor& b) {

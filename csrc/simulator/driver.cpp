@@ -37,6 +37,8 @@ struct Machine {
   std::vector<OpenregStream> streams;
 };
 
+constexpr size_t kLargestDirectCopy = 1 << 20;
+
 Machine* machine = nullptr;
 
 OpenregStatus device_count(int* count) {
@@ -67,7 +69,9 @@ OpenregStatus copy(int, void* to, const void* from, size_t bytes, OpenregCopyKin
   if (kind != OPENREG_DEVICE_TO_HOST) to = static_cast<char*>(to) + offset;
   if (kind != OPENREG_HOST_TO_DEVICE) from = static_cast<const char*>(from) + offset;
   const auto move = [=] { std::memmove(to, from, bytes); };
-  stream ? stream->queue.push(move) : move();
+  // Waking the worker would take longer than a small copy does.
+  const bool is_queued = stream && (bytes > kLargestDirectCopy || !stream->queue.idle());
+  is_queued ? stream->queue.push(move) : move();
   return OPENREG_SUCCESS;
 }
 

@@ -8,6 +8,8 @@ from openreg_sdk import _C
 from openreg_sdk.device import devices
 from openreg_sdk.device._utils import Device, device_type, existing_index
 
+_get_stream, _set_stream = torch._C._accelerator_getStream, torch._C._accelerator_setStream
+
 
 class Stream(torch.Stream):
     """An in-order queue of work on one device. A negative priority is the higher one."""
@@ -83,17 +85,19 @@ class StreamContext:
 
     def __init__(self, stream: torch.Stream | None) -> None:
         self.stream = stream
-        self._previous: list[tuple[Stream, Stream]] = []
+        self._previous: list[tuple[torch.Stream, torch.Stream]] = []
 
     def __enter__(self) -> None:
         if self.stream is not None:
-            self._previous.append((current_stream(self.stream.device), current_stream()))
-            set_stream(self.stream)
+            # torch.accelerator's own checks would take longer than a small op.
+            there, here = self.stream.device_index, torch._C._accelerator_getDeviceIndex()
+            self._previous.append((_get_stream(there), _get_stream(here)))
+            _set_stream(self.stream)
 
     def __exit__(self, *exception: object) -> None:
         if self.stream is not None:
             for previous in self._previous.pop():
-                set_stream(previous)
+                _set_stream(previous)
 
 
 def stream(stream: torch.Stream | None) -> StreamContext:
