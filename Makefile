@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv/$(TORCH)
 BIN := $(VENV)/bin
 
-.PHONY: run test test-full lint format benchmark build clean
+.PHONY: run test test-full lint format benchmark soak asan ubsan tsan build clean
 
 run: build
 	$(BIN)/python examples/train.py
@@ -30,6 +30,28 @@ format: $(VENV)/.tools
 
 benchmark: build $(VENV)/.tools
 	$(BIN)/python -m benchmarks --chart docs/performance.png
+
+soak: build $(VENV)/.tools
+	$(BIN)/python -m benchmarks --soak 600
+
+# Each builds a copy of the tree, and runs the tests that stay in one process.
+CHECKED_TESTS = tests/stress $(patsubst %,tests/test_%.py,allocator fallback graphs layouts \
+	overrides profiler random reference_kernels sanitizer streams)
+# vptr needs type information that torch does not export.
+asan: CHECKS = -fsanitize=address
+ubsan: CHECKS = -fsanitize=undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+tsan: CHECKS = -fsanitize=thread
+# Python frees little at exit. TSan cannot see the synchronisation inside torch or OpenMP.
+asan: export ASAN_OPTIONS = detect_leaks=0:handle_segv=0
+tsan: export TSAN_OPTIONS = ignore_noninstrumented_modules=1:halt_on_error=1:handle_segv=0
+tsan: export OMP_NUM_THREADS = 1
+asan ubsan tsan: $(VENV)/.tools
+	mkdir -p build/$@
+	cp -ru csrc examples openreg openreg_sdk tests yaml setup.py pyproject.toml README.md build/$@
+	cd build/$@ && CXXFLAGS="-O0 -g1 -fno-lto $(CHECKS)" LDFLAGS="$(CHECKS)" \
+		$(CURDIR)/$(BIN)/python setup.py --quiet build_ext --inplace
+	cd build/$@ && LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) libstdc++.so.6" \
+		$(CURDIR)/$(BIN)/python -m pytest --capture=sys $(CHECKED_TESTS)
 
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace

@@ -13,9 +13,10 @@ def _encoder() -> tuple[torch.nn.Module, torch.Tensor]:
     return torch.nn.TransformerEncoder(layer, 2), torch.randn(2, 8, 32)
 
 
+_BUILDS: dict[str, models.Build] = {"MLP": partial(models.mlp, 32, 8), "transformer": _encoder}
 LOADS = {
     f"{name}, {phase}": models.Load(build, phase)
-    for name, build in {"MLP": partial(models.mlp, 32, 8), "transformer": _encoder}.items()
+    for name, build in _BUILDS.items()
     for phase in ("training", "inference")
 }
 

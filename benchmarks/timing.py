@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 Work = Callable[[], object]
+Setup = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,15 @@ def compare(
     device: Work,
     rounds: int,
     round_seconds: float,
-    around_second: Callable[[], AbstractContextManager[object]] = nullcontext,
+    around_second: Setup = nullcontext,
 ) -> Comparison:
     for work in (baseline, device):
         _seconds_per_call(work, 2)
     calls = max(1, int(round_seconds / _seconds_per_call(baseline, 2)))
     first: list[float] = []
     second: list[float] = []
-    sides = [(baseline, first, nullcontext), (device, second, around_second)]
+    nothing: Setup = nullcontext
+    sides = [(baseline, first, nothing), (device, second, around_second)]
     for _ in range(rounds):
         for work, times, around in sides:
             with around():

@@ -5,6 +5,7 @@ import gc
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, fields
+from typing import Any
 
 import pytest
 import torch
@@ -25,7 +26,7 @@ class Needs:
 
     @classmethod
     def of(cls, item: pytest.Item) -> "Needs":
-        given = {}
+        given: dict[str, Any] = {}
         names = [field.name for field in fields(cls)]
         for marker in reversed(list(item.iter_markers("openreg"))):
             for wrong in (*marker.args, *(marker.kwargs.keys() - names)):
