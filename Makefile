@@ -9,11 +9,14 @@ BIN := $(VENV)/bin
 run: build
 	$(BIN)/python examples/train.py
 
+# OpenMP's idle threads would spin on the cores that the other worker needs.
+PYTEST = OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
 test: build $(VENV)/.tools
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-full: build $(VENV)/.tools
-	$(BIN)/pytest -m ""
+	$(PYTEST) -m ""
 
 CPP_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.c' -o -name '*.h')
 

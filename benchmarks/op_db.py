@@ -25,7 +25,7 @@ def _works(call: Call) -> bool:
     return True
 
 
-def _samples(op: Any) -> list[Call]:
+def samples(op: Any) -> list[Call]:
     """Return a spread of the samples that the CPU can run, in float32 if the op has it."""
     dtypes = op.supported_dtypes("cpu")
     if not dtypes:
@@ -69,7 +69,7 @@ def time_all(scaled_up: bool) -> Iterator[tuple[str, Comparison]]:
 
     warnings.simplefilter("ignore")
     for op in op_infos.op_db:
-        calls = _scaled_up(_samples(op)) if scaled_up else _samples(op)
+        calls = _scaled_up(samples(op)) if scaled_up else samples(op)
         if calls:
             sides = _runner(calls, "cpu"), _runner(calls, "openreg")
             yield op.full_name, compare(*sides, rounds=5, round_seconds=0.002)

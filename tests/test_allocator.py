@@ -142,9 +142,9 @@ def test_a_small_device_can_be_filled_to_the_byte():
     held = [torch.ones(3 << 20, dtype=torch.uint8, device="openreg") for _ in range(5)]
     print(torch.openreg.device_count(), *torch.openreg.mem_get_info())
     """
-    assert (
-        output_of(code, OPENREG_DEVICE_COUNT=3, OPENREG_DEVICE_MEMORY="15MiB") == f"3 0 {15 * MIB}"
-    )
+    # The sanitizer's guard bytes would take room.
+    small = {"OPENREG_DEVICE_COUNT": 3, "OPENREG_DEVICE_MEMORY": "15MiB", "OPENREG_SANITIZE": 0}
+    assert output_of(code, **small) == f"3 0 {15 * MIB}"
 
 
 def test_pinned_statistics():

@@ -284,3 +284,19 @@ def test_loss_scaling_skips_a_step_with_overflow():
         scaler.scale((weight * factor).sum()).backward()
         scaler.step(optimizer), scaler.update(), scales.append(scaler.get_scale())
     assert (scales, weight.tolist()) == ([2, 4], [0.5, 0.5])
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+@pytest.mark.parametrize("options", [{}, {"amsgrad": True, "maximize": True}], ids=str)
+def test_fused_adam_with_loss_scaling(kind, options):
+    def trained(device):
+        weight = torch.linspace(-1, 2, 5).to(device).requires_grad_()
+        optimizer = kind([weight], torch.tensor(0.1), weight_decay=0.2, fused=True, **options)
+        scaler = torch.amp.GradScaler(device)
+        for factor in (3, torch.inf, 0.01, -1):
+            optimizer.zero_grad()
+            scaler.scale((weight * weight * factor).sum()).backward()
+            scaler.step(optimizer), scaler.update()
+        return weight, weight.grad
+
+    assert_same(trained(D), trained("cpu"))

@@ -254,7 +254,7 @@ def test_a_race_on_the_last_line_fails_the_process():
     """
     done = python(code, OPENREG_SANITIZE=1)
     assert done.returncode == 1 and "StreamRaceError" in done.stderr
-    assert python(code).returncode == 0
+    assert python(code, OPENREG_SANITIZE=0).returncode == 0
 
 
 def test_a_forked_child_reads_pinned_memory_freely():

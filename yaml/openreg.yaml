@@ -228,12 +228,12 @@ python:
     - flip
     - gather
     - index.Tensor
-    - index_add
-    - index_copy
+    - index_add.out
+    - index_copy.out
     - index_fill_.int_Scalar
     - index_fill_.int_Tensor
     - _index_put_impl_
-    - index_reduce
+    - index_reduce.out
     - index_select
     - masked_fill_.Scalar
     - masked_fill_.Tensor
@@ -243,12 +243,12 @@ python:
     - nonzero_static
     - put_
     - repeat_interleave.Tensor
-    - scatter.reduce
-    - scatter.src
-    - scatter.value
-    - scatter.value_reduce
-    - scatter_add
-    - scatter_reduce.two
+    - scatter.reduce_out
+    - scatter.src_out
+    - scatter.value_out
+    - scatter.value_reduce_out
+    - scatter_add.out
+    - scatter_reduce.two_out
     - take
     - tril
     - triu
@@ -531,6 +531,10 @@ python:
     - _amp_update_scale_
     - _assert_async
     - _assert_async.msg
+    - _fused_adam_
+    - _fused_adam_.tensor_lr
+    - _fused_adamw_
+    - _fused_adamw_.tensor_lr
   transformer:
     - _native_multi_head_attention
     - _transformer_encoder_layer_fwd

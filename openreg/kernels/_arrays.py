@@ -47,5 +47,11 @@ def checked_index(index: Array, size: int, error: type[Exception] = IndexError) 
     return index
 
 
+def picked(x: Array, indices: Array, dim: int, keepdim: bool = True) -> Arrays:
+    """Return the values at `indices`, and those."""
+    values = np.take_along_axis(x, indices, dim)
+    return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
+
+
 def adjoint(matrix: Array) -> Array:
     return matrix.conj().mT

@@ -42,17 +42,21 @@ def _corner(source: Any, index: Array, dtype: np.dtype[Any]) -> Array:
     return source[tuple(map(slice, index.shape))] if np.ndim(source) else cast(source, dtype)
 
 
-def _reduce_into(x: Array, key: Any, values: Array, how: str, include_self: bool = True) -> Array:
-    result = x.copy()
+def _reduce_into(out: Array, key: Any, values: Array, how: str, include_self: bool = True) -> None:
     if not include_self:
-        result[key] = values if how in ("amax", "amin") else _REDUCERS[how].identity
-    _REDUCERS[how].at(result, key, values)
-    if how != "mean":
-        return result
-    counts = np.full(x.shape, include_self, np.int64)
-    np.add.at(counts, key, 1)
-    divide = np.floor_divide if is_exact(x) else np.divide
-    return divide(result, np.maximum(counts, 1)).astype(x.dtype)
+        out[key] = values if how in ("amax", "amin") else _REDUCERS[how].identity
+    _REDUCERS[how].at(out, key, values)
+    if how == "mean":
+        counts = np.full(out.shape, include_self, np.int64)
+        np.add.at(counts, key, 1)
+        divide = np.floor_divide if is_exact(out) else np.divide
+        out[...] = divide(out, np.maximum(counts, 1))
+
+
+def _starting_as(x: Array, out: Array) -> Array:
+    """In place, this copies nothing: NumPy sees that the two are the same memory."""
+    np.copyto(out, x)
+    return out
 
 
 @kernel("index.Tensor", widen=False)
@@ -92,41 +96,49 @@ def gather(x: Array, dim: int, index: Array, *, sparse_grad: bool) -> Array:
     return x[_elements(index, dim, x)] if index.size else np.empty(index.shape, x.dtype)
 
 
-@kernel("scatter.src", "scatter.value", widen=False)
-def scatter(x: Array, dim: int, index: Array, source: Any) -> Array:
-    result = x.copy()
+@kernel("scatter.src_out", "scatter.value_out", widen=False)
+def scatter(x: Array, dim: int, index: Array, source: Any, *, out: Array) -> None:
+    _starting_as(x, out)
     if index.size:
-        result[_elements(index, dim, x)] = _corner(source, index, x.dtype)
-    return result
+        out[_elements(index, dim, x)] = _corner(source, index, x.dtype)
 
 
-@kernel("scatter_add", "scatter.reduce", "scatter.value_reduce", "scatter_reduce.two")
+@kernel(
+    "scatter_add.out", "scatter.reduce_out", "scatter.value_reduce_out", "scatter_reduce.two_out"
+)
 def scatter_reduce(
-    x: Array, dim: int, index: Array, source: Any, reduce: str = "add", *, include_self: bool = True
-) -> Array:
-    if index.size == 0:
-        return x
-    values = _corner(source, index, x.dtype)
-    return _reduce_into(x, _elements(index, dim, x), values, reduce, include_self)
+    x: Array,
+    dim: int,
+    index: Array,
+    source: Any,
+    reduce: str = "add",
+    *,
+    include_self: bool = True,
+    out: Array,
+) -> None:
+    _starting_as(x, out)
+    if index.size:
+        values = _corner(source, index, x.dtype)
+        _reduce_into(out, _elements(index, dim, x), values, reduce, include_self)
 
 
-@kernel("index_add")
-def index_add(x: Array, dim: int, index: Array, source: Array, *, alpha: Scalar) -> Array:
-    return _reduce_into(x, _slices(index, dim, x), source * cast(alpha, x.dtype), "add")
+@kernel("index_add.out")
+def index_add(
+    x: Array, dim: int, index: Array, source: Array, *, alpha: Scalar, out: Array
+) -> None:
+    _reduce_into(_starting_as(x, out), _slices(index, dim, x), source * cast(alpha, x.dtype), "add")
 
 
-@kernel("index_reduce")
+@kernel("index_reduce.out")
 def index_reduce(
-    x: Array, dim: int, index: Array, source: Array, how: str, *, include_self: bool
-) -> Array:
-    return _reduce_into(x, _slices(index, dim, x), source, how, include_self)
+    x: Array, dim: int, index: Array, source: Array, how: str, *, include_self: bool, out: Array
+) -> None:
+    _reduce_into(_starting_as(x, out), _slices(index, dim, x), source, how, include_self)
 
 
-@kernel("index_copy", widen=False)
-def index_copy(x: Array, dim: int, index: Array, source: Array) -> Array:
-    result = x.copy()
-    result[_slices(index, dim, x)] = source
-    return result
+@kernel("index_copy.out", widen=False)
+def index_copy(x: Array, dim: int, index: Array, source: Array, *, out: Array) -> None:
+    _starting_as(x, out)[_slices(index, dim, x)] = source
 
 
 @kernel("index_fill_.int_Scalar", "index_fill_.int_Tensor", widen=False)

@@ -6,7 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from openreg.kernels._arrays import Array, Arrays, Dims, DType, Scalar, along, axes, cast, is_exact
+from openreg.kernels._arrays import (
+    Array,
+    Arrays,
+    Dims,
+    DType,
+    Scalar,
+    along,
+    axes,
+    cast,
+    is_exact,
+    picked,
+)
 from openreg_sdk.kernels import kernel, kernel_table
 
 # NumPy adds pairwise only along the last axis. Across others, float32 loses digits over this many.
@@ -70,9 +81,7 @@ def _truth(
 
 
 def _with_indices(find: Callable[..., Array], x: Array, dim: int, keepdim: bool) -> Arrays:
-    indices = find(x, dim, keepdims=True)
-    values = np.take_along_axis(x, indices, dim)
-    return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
+    return picked(x, find(x, dim, keepdims=True), dim, keepdim)
 
 
 def _running_best(best: np.ufunc, x: Array, values: Array, indices: Array, dim: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from openreg.kernels._arrays import Array, Arrays, Scalar, cast
+from openreg.kernels._arrays import Array, Arrays, Scalar, cast, picked
 from openreg_sdk.kernels import kernel, kernel_table
 
 
@@ -16,30 +16,25 @@ def _order(x: Array, dim: int, descending: bool) -> Array:
     return x.shape[dim] - 1 - np.flip(np.flip(x, dim).argsort(dim, stable=True), dim)
 
 
-def _picked(x: Array, indices: Array, dim: int, keepdim: bool = True) -> Arrays:
-    values = np.take_along_axis(x, indices, dim)
-    return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
-
-
 @kernel("sort.stable")
 def sort(x: Array, *, stable: bool | None, dim: int, descending: bool) -> Arrays:
-    return _picked(x, _order(x, dim, descending), dim)
+    return picked(x, _order(x, dim, descending), dim)
 
 
 @kernel("topk")
 def topk(x: Array, k: int, dim: int, largest: bool, _sorted: bool) -> Arrays:
     size = x.shape[dim]
     if size < 64 or k == 0:
-        return _picked(x, _order(x, dim, largest).take(range(k), dim), dim)
+        return picked(x, _order(x, dim, largest).take(range(k), dim), dim)
     wanted = range(size - k, size) if largest else range(k)
     best = np.sort(x.argpartition(size - k if largest else k - 1, dim).take(wanted, dim), dim)
     order = _order(np.take_along_axis(x, best, dim), dim, largest)
-    return _picked(x, np.take_along_axis(best, order, dim), dim)
+    return picked(x, np.take_along_axis(best, order, dim), dim)
 
 
 @kernel("kthvalue")
 def kth_value(x: Array, k: int, dim: int, keepdim: bool) -> Arrays:
-    return _picked(x, _order(x, dim, False).take([k - 1], dim), dim, keepdim)
+    return picked(x, _order(x, dim, False).take([k - 1], dim), dim, keepdim)
 
 
 def _median(skips_nan: bool, x: Array, dim: int, keepdim: bool) -> Arrays:
@@ -47,7 +42,7 @@ def _median(skips_nan: bool, x: Array, dim: int, keepdim: bool) -> Arrays:
     rank = np.maximum(numbers - 1, 0) // 2
     if not skips_nan:
         rank = np.where(numbers < x.shape[dim], numbers, rank)
-    return _picked(x, np.take_along_axis(_order(x, dim, False), rank, dim), dim, keepdim)
+    return picked(x, np.take_along_axis(_order(x, dim, False), rank, dim), dim, keepdim)
 
 
 def _median_of_all(skips_nan: bool, x: Array) -> Array | None:
@@ -62,7 +57,7 @@ def mode(x: Array, dim: int, keepdim: bool) -> Arrays:
     positions = np.arange(x.shape[dim])
     run_starts = np.maximum.accumulate(positions * (values != np.roll(values, 1, -1)), -1)
     best = np.take_along_axis(order, (positions - run_starts).argmax(-1, keepdims=True), -1)
-    return _picked(x, np.moveaxis(best, -1, dim), dim, keepdim)
+    return picked(x, np.moveaxis(best, -1, dim), dim, keepdim)
 
 
 @kernel("searchsorted.Tensor", "searchsorted.Scalar")

@@ -1,5 +1,6 @@
 """The kernels behind the YAML's `python` and `decompose` lists."""
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -48,11 +49,11 @@ def load_on_demand(package: str | None) -> None:
     _package = package
 
 
-def _load() -> None:
-    if _package:
-        folders = getattr(importlib.import_module(_package), "__path__", [])
-        for module in pkgutil.walk_packages(folders, f"{_package}."):
-            importlib.import_module(module.name)
+@functools.cache
+def _load(package: str) -> None:
+    folders = getattr(importlib.import_module(package), "__path__", [])
+    for module in pkgutil.walk_packages(folders, f"{package}."):
+        importlib.import_module(module.name)
 
 
 @hide_from_dynamo
@@ -63,7 +64,8 @@ def bind(name: str, decompose: bool) -> Binding:
 
 
 def _declared(called: OpOverload) -> Kernel:
-    _load()
+    if _package:
+        _load(_package)
     for form in schemas.forms_of(called):
         if form in declared and called in declared[form].forms():
             return declared[form]

@@ -17,7 +17,7 @@ class Override:
     def __init__(self, kernel: Kernel, undo: contextlib.ExitStack) -> None:
         from openreg_sdk import _C
 
-        self.op, self.function = kernel.op, kernel.function
+        self.op = kernel.op
         with undo:
             for form in kernel.forms():
                 registration = [_C.Override(schemas.name_of(form), kernel.bind(form))]

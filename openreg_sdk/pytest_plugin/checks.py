@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, fields
@@ -104,6 +105,10 @@ class DeviceChecks:
         getattr(item, "funcargs", {}).clear()
         getattr(getattr(item, "_instance", None), "__dict__", {}).clear()
         gc.collect()
+        if self._leaks(item):
+            # Autograd's device threads drop a backward pass only after its caller has gone on.
+            time.sleep(0.2)
+            gc.collect()
         if leaks := self._leaks(item):
             pytest.fail(
                 f"The test leaked device memory: {', '.join(leaks)}. Drop what keeps its tensors, "

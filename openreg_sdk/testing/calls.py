@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from openreg_sdk.testing.trees import copy_to, is_dense, map_tensors, tensors
+from openreg_sdk.testing.trees import copy_to, is_dense, map_tensors, summary, tensors
 
 # Their results hold whatever was in memory.
 _UNINITIALISED = {
@@ -84,11 +84,7 @@ class Call:
         return elements.to(indices.device), repeats.any().to(indices.device)
 
     def describe(self) -> str:
-        def summary(tensor: Tensor) -> _Text:
-            shape = "nested" if tensor.is_nested else list(tensor.shape)
-            return _Text(f"{str(tensor.dtype).removeprefix('torch.')}{shape}")
-
-        args, kwargs = map_tensors(summary, (self.args, self.kwargs))
+        args, kwargs = map_tensors(lambda t: _Text(summary(t)), (self.args, self.kwargs))
         parts = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
         return f"{self.op_name}({', '.join(parts)})"[:400]
 

@@ -92,3 +92,8 @@ def copy_to(device: str, tree: Any, source: str = "cpu") -> Any:
         return leaf
 
     return map_leaves(copy_leaf, tree)
+
+
+def summary(tensor: Tensor) -> str:
+    shape = "[nested]" if tensor.is_nested else list(tensor.shape)
+    return f"{str(tensor.dtype).removeprefix('torch.')}{shape}"

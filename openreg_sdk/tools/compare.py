@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from openreg_sdk.kernels import schemas
-from openreg_sdk.testing.trees import copy_to, leaves, tensors
+from openreg_sdk.testing.trees import copy_to, leaves, summary, tensors
 from openreg_sdk.tools import differences, saved_calls
 from openreg_sdk.user_frames import user_line
 
@@ -161,8 +160,4 @@ def _run_on_cpu(op: OpOverload, call: Any) -> list[Any] | None:
 
 
 def _summary(call: Any) -> str:
-    def describe(tensor: Tensor) -> str:
-        shape = "[nested]" if tensor.is_nested else list(tensor.shape)
-        return f"{str(tensor.dtype).removeprefix('torch.')}{shape}"
-
-    return ", ".join(map(describe, tensors(call)[:12])) or "no tensors"
+    return ", ".join(map(summary, tensors(call)[:12])) or "no tensors"
