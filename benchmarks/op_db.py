@@ -72,4 +72,4 @@ def time_all(scaled_up: bool) -> Iterator[tuple[str, Comparison]]:
         calls = _scaled_up(samples(op)) if scaled_up else samples(op)
         if calls:
             sides = _runner(calls, "cpu"), _runner(calls, "openreg")
-            yield op.full_name, compare(*sides, rounds=5, round_seconds=0.002)
+            yield op.full_name, compare(*sides, rounds=9, round_seconds=0.002)

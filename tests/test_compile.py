@@ -146,7 +146,8 @@ def test_a_second_process_runs_from_inductors_cache():
     code = f"""
     import torch, openreg
     from torch._dynamo.utils import counters
-    result = torch.compile(lambda x: x.relu() * {time.time_ns()}.0)(torch.ones(2, device="openreg:1"))
+    x = torch.ones(2, device="openreg:1")
+    result = torch.compile(lambda x: x.relu() * {time.time_ns()}.0)(x)
     print(result, counters["inductor"]["fxgraph_cache_hit"])
     """
     printed = [output_of(code) for _ in range(2)]

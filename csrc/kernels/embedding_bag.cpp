@@ -1,5 +1,6 @@
 // The CPU sizes the three bookkeeping results by which of its paths it took. CUDA's sizes are
 // fixed.
+#include <ATen/Dispatch.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_embedding_bag_cpu_dispatch.h>
 #include <ATen/ops/constant_pad_nd.h>
@@ -18,11 +19,17 @@ Results sized_as_on_cuda(Results results, const Tensor& indices, const Tensor& o
                          int64_t mode) {
   auto& [output, bag_of_index, bag_sizes, max_indices] = results;
   if (bag_of_index.numel() != indices.numel()) {
-    // Mark where each bag after the first starts, and count the marks.
-    const Tensor starts = offsets.slice(0, 1, output.size(0));
-    const Tensor marks = bag_of_index.new_zeros(indices.numel() + 1);
-    marks.index_add_(0, starts, marks.new_ones(starts.sizes()));
-    bag_of_index = marks.slice(0, 0, -1).cumsum(0, marks.scalar_type());
+    bag_of_index = bag_of_index.new_empty(indices.numel());
+    const int64_t bag_count = output.size(0);
+    const Tensor starts = offsets.to(bag_of_index.scalar_type()).contiguous();
+    AT_DISPATCH_INDEX_TYPES(starts.scalar_type(), "embedding_bag", [&] {
+      const index_t* start = starts.const_data_ptr<index_t>();
+      index_t* bags = bag_of_index.mutable_data_ptr<index_t>();
+      for (index_t i = 0, bag = 0; i < indices.numel(); ++i) {
+        while (bag + 1 < bag_count && start[bag + 1] <= i) ++bag;
+        bags[i] = bag;
+      }
+    });
   }
   if (bag_sizes.numel() != offsets.numel()) {
     bag_sizes = at::constant_pad_nd(bag_sizes, {0, offsets.numel() - bag_sizes.numel()});
