@@ -24,7 +24,8 @@ def activate(
     `prepare_driver` gets the path of the driver library before the runtime loads it.
     `kernel_modules` names a package of Python kernels, which is imported when one is first needed.
     """
-    name = _read_manifest(package_folder).device_name
+    manifest = _read_manifest(package_folder)
+    name = manifest.device_name
     _read_manifest(SDK_FOLDER)
     kernel_mode = settings.KERNELS.value()
     sanitizes, disabled_dtypes = settings.SANITIZE.value(), settings.DISABLE_DTYPES.value()
@@ -56,7 +57,7 @@ def activate(
     user_frames.library_packages.add(package_folder.name)
     _C.set_library_packages(user_frames.library_packages)
     _C.set_sanitizing(sanitizes)
-    dtypes.set_disabled(disabled_dtypes)
+    dtypes.set_disabled(disabled_dtypes | dtypes.other_than(manifest.dtypes))
     atexit.register(_let_autograd_threads_finish, name)
     if summarizes_fallbacks:
         atexit.register(fallback.print_summary)

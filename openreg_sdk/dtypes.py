@@ -25,6 +25,14 @@ def disabled() -> frozenset[torch.dtype]:
     return _disabled
 
 
+def other_than(names: list[str] | None) -> set[torch.dtype]:
+    """Return the dtypes that a device lacks, given the YAML's `dtypes`."""
+    if names is None:
+        return set()
+    known = {value for value in vars(torch).values() if isinstance(value, torch.dtype)}
+    return known - {getattr(torch, name) for name in names}
+
+
 @contextlib.contextmanager
 def disable_dtypes(*dtypes: torch.dtype | str) -> Iterator[None]:
     """Add to OPENREG_DISABLE_DTYPES for a block, on all threads."""

@@ -21,6 +21,8 @@ class Manifest:
     torch_release: str
     device_name: str = ""
     op_list: str = ""
+    #: The names of the device's dtypes. None means all of them.
+    dtypes: list[str] | None = None
 
     @classmethod
     def read(cls, package_folder: Path) -> Self:

@@ -4,7 +4,7 @@ import expecttest
 import pytest
 import torch
 
-from openreg_sdk.codegen import files
+from openreg_sdk.codegen import aten, files
 from openreg_sdk.codegen.op_list import read_op_list
 from tests.helpers import ROOT
 
@@ -17,6 +17,7 @@ CASES = {
     "host": "host: [mm]",
     "structured": "structured: [neg.out]",
     "python": "python: [trace, avg_pool2d.out]\nreference: [trace]",
+    "shared_copy": "runtime: [copy_, resize_]\nsupported: [copy_]",
     "decompose": "decompose: [frac]",
     "layouts": "sparse_coo:\n  portable: [_nnz]\n  reference: [neg]\nnested:\n  reference: [neg]",
 }
@@ -42,7 +43,7 @@ def test_snapshot(tmp_path, name):
 
 
 def test_changing_one_op_changes_one_file(tmp_path):
-    ops = "abs, add.Tensor, cat, mm, sum, topk, tril, where.self"
+    ops = ", ".join(sorted(name for name in aten.overloads() if name.startswith("_foreach"))[:250])
     before = generate(tmp_path, f"reference: [{ops}]")
     after = generate(tmp_path, f"reference: [{ops}, neg]")
     assert len(before) > 3

@@ -89,6 +89,16 @@ Tensor& RuntimeKernels::copy_(Tensor& self, const Tensor& src, bool non_blocking
   return self;
 }
 
+bool RuntimeKernels::is_conversion(const Tensor& self, const Tensor& src) {
+  const auto shows_its_bytes = [](const Tensor& tensor) {
+    return !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor();
+  };
+  // Overlapping operands stay with the runtime, which raises PyTorch's errors for them.
+  return self.device() == src.device() && !is_plain_copy(self, src) && shows_its_bytes(self) &&
+         shows_its_bytes(src) && at::has_internal_overlap(self) != at::MemOverlap::Yes &&
+         at::get_overlap_status(self, src) != at::MemOverlapStatus::Partial;
+}
+
 Tensor RuntimeKernels::_copy_from(const Tensor& src, const Tensor& dst, bool non_blocking) {
   return copy_(const_cast<Tensor&>(dst), src, non_blocking);
 }

@@ -1,8 +1,10 @@
 #include "array_views.h"
 
 #include <ATen/ops/empty_like.h>
+#include <c10/core/CPUAllocator.h>
 #include <openreg/device.h>
 
+#include "../aten/transfer.h"
 #include "callbacks.h"
 
 namespace openreg {
@@ -37,6 +39,20 @@ py::object wrap(const at::Tensor& tensor, bool writable, bool as_vector) {
   return array;
 }
 
+bool is_mapped(const at::Tensor& tensor) {
+  return tensor.is_cpu() || host_offset();
+}
+
+// With the driver and not with copy_, which tools and graphs would take for the program's own.
+at::Tensor downloaded(const at::Tensor& tensor) {
+  const c10::TensorImpl& layout = *tensor.unsafeGetTensorImpl();
+  const c10::Storage host(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
+                          c10::GetCPUAllocator());
+  synchronize(current_stream(tensor.get_device()));
+  download(layout, *tensor.storage().unsafeGetStorageImpl(), *host.unsafeGetStorageImpl());
+  return alias_on(layout, host);
+}
+
 }  // namespace
 
 py::handle numpy_dtype(at::ScalarType dtype) {
@@ -52,8 +68,7 @@ at::ScalarType torch_dtype(const py::array& array) {
 
 py::object ArrayViews::view(const at::Tensor& tensor, at::ScalarType dtype, Access access) {
   const bool writable = access != Access::Read;
-  const bool is_mapped = tensor.is_cpu() || host_offset();
-  if (is_mapped && tensor.scalar_type() == dtype && !tensor.is_conj() && !tensor.is_neg()) {
+  if (is_mapped(tensor) && tensor.scalar_type() == dtype && !tensor.is_conj() && !tensor.is_neg()) {
     // An in-place op's input and output are one array, which spares NumPy its search for overlap.
     if (access == Access::Write && !shown_.empty() && shown_[0].tensor.is_same(tensor)) {
       py::detail::array_proxy(shown_[0].array.ptr())->flags |= NumPy::NPY_ARRAY_WRITEABLE_;
@@ -61,9 +76,9 @@ py::object ArrayViews::view(const at::Tensor& tensor, at::ScalarType dtype, Acce
     }
     return shown_.emplace_back(Shown{tensor, wrap(tensor, writable, has_dim_)}).array;
   }
-  const at::Device place = is_mapped ? tensor.device() : at::kCPU;
+  const at::Device place = is_mapped(tensor) ? tensor.device() : at::kCPU;
   const at::Tensor copy = at::empty_like(tensor, tensor.options().dtype(dtype).device(place));
-  if (access != Access::Write) copy.copy_(tensor);
+  if (access != Access::Write) copy.copy_(is_mapped(tensor) ? tensor : downloaded(tensor));
   if (writable) written_copies_.emplace_back(tensor, copy);
   return shown_.emplace_back(Shown{copy, wrap(copy, writable, has_dim_)}).array;
 }
@@ -77,7 +92,17 @@ ArrayViews::~ArrayViews() {
 }
 
 void ArrayViews::write_back() {
-  for (const auto& [tensor, copy] : written_copies_) tensor.copy_(copy);
+  for (const auto& [tensor, copy] : written_copies_) {
+    if (is_mapped(tensor)) {
+      tensor.copy_(copy);
+      continue;
+    }
+    // Downloaded first, so that the upload keeps what lies between the elements.
+    const at::Tensor host = downloaded(tensor);
+    host.copy_(copy);
+    upload(*host.unsafeGetTensorImpl(), *host.storage().unsafeGetStorageImpl(),
+           *tensor.storage().unsafeGetStorageImpl());
+  }
   written_copies_.clear();
 }
 

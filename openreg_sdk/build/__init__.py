@@ -17,6 +17,7 @@ def setup_backend(
     op_list: str,
     driver: str,
     kernels: str | None = None,
+    libraries: tuple[str, ...] = (),
     runtime: str | None = None,
     requires: tuple[str, ...] = (),
 ) -> None:
@@ -25,6 +26,7 @@ def setup_backend(
     package: the Python package that gets the binaries, and that holds the Python kernels.
     op_list: the YAML file.
     driver, kernels: folders of C and C++ sources.
+    libraries: what those link to, as in "OpenCL" for -lOpenCL.
     runtime: the SDK's own sources. Only the project that ships the SDK passes this.
     requires: what the Python kernels need.
     """
@@ -34,6 +36,7 @@ def setup_backend(
         Path(driver),
         Path(kernels) if kernels else None,
         Path(runtime) if runtime else None,
+        libraries,
     )
 
     class BuildBackend(build_ext):

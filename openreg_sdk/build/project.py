@@ -23,6 +23,7 @@ class Project:
     driver: Path
     kernels: Path | None
     runtime: Path | None
+    libraries: tuple[str, ...]
 
     def build(self, destination: Path) -> None:
         """Build into `destination`, the folder that holds the packages."""
@@ -32,7 +33,7 @@ class Project:
             raise UsageError(f"torch is not installed: run `pip install torch=={DEFAULT_RELEASE}`.")
         torch.check_supported()
         work = Path("build", f"torch-{torch.release}-{sys.implementation.cache_tag}")
-        device_name, generated = self._generate(torch, work / "generated")
+        manifest, generated = self._generate(torch, work / "generated")
         build_libraries(self._libraries(torch, generated, work / "generated"), compiler, work)
 
         package = destination / self.package
@@ -42,15 +43,15 @@ class Project:
             *self.op_list.parent.glob("*.yaml"),
         ):
             _install(file, package)
-        Manifest(torch.release, device_name, self.op_list.name).write(package)
+        manifest.write(package)
         if self.runtime:
             sdk = destination / SDK_FOLDER.name
             _install(work / _RUNTIME_LIBRARY, sdk)
             shutil.copytree(self.runtime / "include", sdk / "include", dirs_exist_ok=True)
             Manifest(torch.release).write(sdk)
 
-    def _generate(self, torch: TorchInstall, folder: Path) -> tuple[str, list[Path]]:
-        """Return the device's name and the generated sources."""
+    def _generate(self, torch: TorchInstall, folder: Path) -> tuple[Manifest, list[Path]]:
+        """Return what activation needs of the YAML, and the generated sources."""
         torch.load_torchgen()
         from openreg_sdk.codegen.files import generate
         from openreg_sdk.codegen.missing_kernels import check_kernels_exist
@@ -64,7 +65,8 @@ class Project:
             # An untouched file is not compiled again.
             if not path.exists() or path.read_text() != content:
                 path.write_text(content)
-        return ops.device_name, [path for path in files if path.suffix == ".cpp"]
+        manifest = Manifest(torch.release, ops.device_name, self.op_list.name, ops.dtypes)
+        return manifest, [path for path in files if path.suffix == ".cpp"]
 
     def _libraries(
         self, torch: TorchInstall, generated: list[Path], generated_folder: Path
@@ -78,13 +80,14 @@ class Project:
         ]
         # No rpath is needed: `import torch` has loaded these by then.
         link_flags = [f"-L{torch.folder / 'lib'}", "-lc10", "-ltorch_cpu"]
+        vendor_flags = ["-pthread", *(f"-l{name}" for name in self.libraries), "-Wl,--no-undefined"]
         libraries = [
-            Library(DRIVER_LIBRARY, _sources(self.driver), [sdk_headers], ["-pthread"]),
+            Library(DRIVER_LIBRARY, _sources(self.driver), [sdk_headers], vendor_flags),
             Library(
                 KERNEL_LIBRARY,
                 generated + _sources(self.kernels),
                 [*compile_flags, f"-I{generated_folder.resolve()}"],
-                [*link_flags, "-Wl,--no-undefined"],
+                [*link_flags, *vendor_flags],
                 [Path(_RUNTIME_LIBRARY) if self.runtime else SDK_FOLDER / _RUNTIME_LIBRARY],
             ),
         ]

@@ -17,8 +17,9 @@ from openreg_sdk.codegen.wrappers import Wrapper, out_form, plan_wrappers, struc
 
 DECLARATIONS = "PrivateUse1NativeFunctions.h"
 
-# Changing one op recompiles one shard.
-_SHARDS = 8
+# Changing one op recompiles one shard. Each pays for torch's headers, so a short list gets few.
+_MAX_SHARDS = 8
+_WRAPPERS_PER_SHARD = 100
 # The kinds that are registered in torchgen's wrapper alone. Inference mode skips autograd's.
 _KEYS = {
     "runtime": ["PrivateUse1"],
@@ -41,8 +42,10 @@ def generate(ops: OpList) -> dict[str, str]:
     files = {DECLARATIONS: _declarations(ops)}
     files |= {f"{kind}.cpp": _without_launch(ops, kind) for kind in _KEYS if ops.lines[kind]}
     shards: defaultdict[int, list[Wrapper]] = defaultdict(list)
-    for wrapper in plan_wrappers(ops):
-        shards[zlib.crc32(_shard_key(wrapper).encode()) % _SHARDS].append(wrapper)
+    wrappers = plan_wrappers(ops)
+    count = min(_MAX_SHARDS, 1 + len(wrappers) // _WRAPPERS_PER_SHARD)
+    for wrapper in wrappers:
+        shards[zlib.crc32(_shard_key(wrapper).encode()) % count].append(wrapper)
     return files | {f"wrappers_{i}.cpp": _shard(ops, shards[i]) for i in sorted(shards)}
 
 
@@ -112,6 +115,8 @@ def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
     body = ["using namespace ::openreg;", "using ::openreg::Op;\n"]
     if cpp:
         headers += [f'"{DECLARATIONS}"', *_STOCK_HEADERS]
+    if any(wrapper.shares_copy for wrapper in wrappers):
+        headers.append("<openreg/runtime_kernels.h>")
     if cpp_outs or python_outs:
         headers += _STRUCTURED_HEADERS
         body += stock.structured_helpers()

@@ -1,4 +1,6 @@
-"""Fixed sets of names that a YAML is checked against."""
+"""The names that a YAML is checked against."""
+
+import re
 
 
 def _words(text: str) -> frozenset[str]:
@@ -35,6 +37,12 @@ RUNTIME_OPS = _words("""
     _copy_from _copy_from_and_resize _local_scalar_dense
 """)
 
+DTYPES = _words("""
+    bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float32 float64
+    complex32 complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
+    float8_e8m0fnu float4_e2m1fn_x2
+""")
+
 TORCH_DEVICE_TYPES = _words("""
     cpu cuda fpga hip hpu ideep ipu lazy maia meta mkldnn mps mtia opencl opengl privateuseone
     ve vulkan xla xpu
@@ -50,3 +58,14 @@ CPP_KEYWORDS = _words("""
     switch template this thread_local throw true try typedef typeid typename union unsigned
     using virtual void volatile wchar_t while xor xor_eq
 """)
+
+
+def problem_with_device_name(name: str) -> str | None:
+    if not re.fullmatch(r"[a-z]+(_[a-z]+)*", name):
+        return (
+            f"PyTorch cannot parse {name!r} as a device. Use a name of lower-case letters and "
+            "underscores, as in 'my_device'."
+        )
+    if name in TORCH_DEVICE_TYPES:
+        return f"PyTorch has its own '{name}'. Use another name."
+    return None

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from openreg_sdk.codegen import aten
-from openreg_sdk.codegen.names import CPP_KEYWORDS, KINDS, LAYOUTS, RUNTIME_OPS, TORCH_DEVICE_TYPES
+from openreg_sdk.codegen.names import (
+    CPP_KEYWORDS,
+    DTYPES,
+    KINDS,
+    LAYOUTS,
+    RUNTIME_OPS,
+    problem_with_device_name,
+)
 from openreg_sdk.errors import did_you_mean
 from openreg_sdk.yaml_document import Document, is_empty, line_of
 from yaml import MappingNode, Node
@@ -39,10 +46,20 @@ class OpList:
     class_name: str = "PrivateUse1NativeFunctions"
     use_out_as_primary: bool = False
     device_guard: bool = False
+    #: None means all of them.
+    dtypes: list[str] | None = None
     #: For each list, its overloads' names and the lines that they stand on.
     lines: dict[str, dict[str, int]] = field(default_factory=lambda: {key: {} for key in _LISTS})
     #: The layout sections, each an op list of its own, by their dispatch keys' prefix.
     layouts: dict[str, "OpList"] = field(default_factory=dict)
+
+    @property
+    def shares_copy(self) -> bool:
+        """Whether the backend has a copy_ kernel for conversions, and the runtime does the rest."""
+        return {kind for kind in KINDS if "copy_" in self.lines[kind]} in (
+            {"runtime", "supported"},
+            {"runtime", "python"},
+        )
 
     def listed(self, key: str) -> list[aten.Overload]:
         return [aten.overloads()[name] for name in self.lines[key]]
@@ -72,17 +89,21 @@ def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:
             _read_list(ops, "supported" if key == "full_codegen" else key, value)
         elif key in LAYOUTS:
             ops.layouts[LAYOUTS[key]] = _read_layout(ops, LAYOUTS[key], value)
+        elif key == "dtypes":
+            ops.dtypes = _read_dtypes(document, line, value)
         elif key in _FLAGS:
             setattr(ops, key, document.flag(value))
         elif key in _NAMES:
             _read_name(ops, key, line, document.text(value, f"a value for '{key}'"))
         elif key not in _IGNORED:
-            raise document.unknown_key(line, key, (*_NAMES, *_FLAGS, *_LISTS, *LAYOUTS))
+            raise document.unknown_key(line, key, (*_NAMES, "dtypes", *_FLAGS, *_LISTS, *LAYOUTS))
 
     for key, example in (("backend", "PrivateUse1"), ("cpp_namespace", "my_backend")):
         if key not in key_lines:
             raise document.error(1, f"'{key}' is missing. Add a line such as '{key}: {example}'.")
-    _check_device_name(ops, key_lines.get("name", 1))
+    if problem := problem_with_device_name(ops.device_name):
+        where = "" if "name" in key_lines else " The key 'name' sets it."
+        raise document.error(key_lines.get("name", 1), problem + where)
     _check_kinds_combine(ops)
     return ops
 
@@ -120,16 +141,19 @@ def _read_name(ops: OpList, key: str, line: int, text: str) -> None:
         )
 
 
-def _check_device_name(ops: OpList, line: int) -> None:
-    name = ops.device_name
-    if not re.fullmatch(r"[a-z]+(_[a-z]+)*", name):
-        raise ops.document.error(
-            line,
-            f"PyTorch cannot parse {name!r} as a device. Set 'name' to lower-case letters and "
-            "underscores, as in 'my_device'.",
+def _read_dtypes(document: Document, line: int, value: Node) -> list[str]:
+    names = []
+    for item in document.items(value):
+        name = document.text(item, "the name of a dtype")
+        if name not in DTYPES:
+            hint = did_you_mean(name, DTYPES) or f" Use any of: {', '.join(sorted(DTYPES))}."
+            raise document.error(line_of(item), f"Unknown dtype '{name}'.{hint}")
+        names.append(name)
+    if "uint8" not in names:
+        raise document.error(
+            line, "PyTorch copies storages as tensors of uint8. Add it to 'dtypes'."
         )
-    if name in TORCH_DEVICE_TYPES:
-        raise ops.document.error(line, f"PyTorch has its own '{name}'. Set 'name' to another word.")
+    return names
 
 
 def _read_list(ops: OpList, key: str, value: Node, layout: str = "") -> None:
@@ -195,7 +219,7 @@ def _check_kinds_combine(ops: OpList) -> None:
         served = ops.served(kind)
         for other in others:
             for name, line in ops.served(other).items():
-                if name in served:
+                if name in served and not (name == "copy_" and ops.shares_copy):
                     raise ops.document.error(
                         line,
                         f"'{name}' cannot be under '{other}' as well as under '{kind}', on line "

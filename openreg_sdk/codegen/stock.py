@@ -50,6 +50,8 @@ def runtime_index(ops: OpList) -> BackendIndex:
     kernels = (
         (overload, BackendMetadata(dispatcher.name(overload.function.func), False, "::openreg"))
         for overload in ops.listed("runtime")
+        # A shared copy_ is registered by its wrapper.
+        if not (overload.name == "copy_" and ops.shares_copy)
     )
     return _index(DispatchKey.PrivateUse1, kernels)
 

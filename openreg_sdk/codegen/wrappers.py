@@ -14,6 +14,12 @@ from openreg_sdk.codegen.aten import Overload
 from openreg_sdk.codegen.names import HOST_KEY
 from openreg_sdk.codegen.op_list import OpList
 
+_COPY_IN_RUNTIME = """\
+if (!RuntimeKernels::is_conversion(self, src)) {
+  return RuntimeKernels::copy_(self, src, non_blocking);
+}
+"""
+
 
 @dataclass
 class Wrapper:
@@ -29,6 +35,8 @@ class Wrapper:
     python: bool = False
     structured_python: bool = False
     decompose: bool = False
+    #: It is copy_, and its kernel gets only conversions.
+    shares_copy: bool = False
 
     @property
     def uses_stock_wrapper(self) -> bool:
@@ -54,7 +62,8 @@ class Wrapper:
     def definition(self) -> str:
         with native_function_manager(self.overload.function):
             head = self.signature().defn(self._name())
-        return f"{head} {{\n{indent(self._body(), '  ')}}}\n"
+        body = (_COPY_IN_RUNTIME if self.shares_copy else "") + self._body()
+        return f"{head} {{\n{indent(body, '  ')}}}\n"
 
     def _body(self) -> str:
         launch = f"const Launch launch({self._arguments(self._op())});\n"
@@ -188,6 +197,8 @@ def plan_wrappers(ops: OpList, layout: str = "") -> list[Wrapper]:
         )
     for name in ops.served("decompose"):
         wrapper(name).decompose = True
+    if ops.shares_copy:
+        wrapper("copy_").shares_copy = True
 
     # As in gen_backend_stubs, a functional kernel can serve the forms that are not listed.
     index = stock.class_index(ops, "supported")

@@ -7,7 +7,9 @@ import shlex
 import sys
 from pathlib import Path
 
+from openreg_sdk.codegen.names import KINDS
 from openreg_sdk.commands import backend
+from openreg_sdk.commands.options import positive
 from openreg_sdk.errors import UsageError, did_you_mean
 from openreg_sdk.manifest import release_of
 from openreg_sdk.testing import reports
@@ -19,21 +21,16 @@ _QUICK_DTYPES = ["float32", "bfloat16", "int64", "complex64"]
 _QUICK_SAMPLES = 4
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"use a whole number of 1 or more, not '{text}'")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     backend.add_option(parser)
     backend.add_import_option(parser)
     add = parser.add_argument
     for field, example in (("op", "add,'linalg.*'"), ("dtype", "float32"), ("check", "values,out")):
         add(f"--{field}", action="append", default=[], metavar="NAMES", help=f"as in {example}")
+    add("--listed", action="store_true", help="only ops that the backend's YAML has kernels for")
     add("--quick", action="store_true", help=f"{_QUICK_SAMPLES} samples a case, in fewer dtypes")
-    add("--workers", type=_positive, default=min(len(os.sched_getaffinity(0)), 8), metavar="N")
-    add("--time-limit", type=_positive, default=300, metavar="SECONDS", help="for each case")
+    add("--workers", type=positive, default=min(len(os.sched_getaffinity(0)), 8), metavar="N")
+    add("--time-limit", type=positive, default=300, metavar="SECONDS", help="for each case")
     add("--expectations", type=Path, metavar="YAML", help="expected failures")
     for report in reports.WRITERS:
         add(f"--{report}", type=Path, metavar="FILE", help="write this report")
@@ -87,9 +84,12 @@ def _select_cases(arguments: argparse.Namespace) -> list[Case]:
     from openreg_sdk.testing.suites import all_cases
 
     cases = list(all_cases())
+    _refuse_missing_dtypes(arguments.dtype)
     filters = {"op": arguments.op, "dtype": arguments.dtype, "check": arguments.check}
     if arguments.quick and not arguments.dtype:
-        filters["dtype"] = _QUICK_DTYPES
+        cases = [case for case in cases if case.dtype in _QUICK_DTYPES]
+    if arguments.listed:
+        cases = _only_listed(cases, arguments.backend)
     for field, given in filters.items():
         if given:
             wanted = _matching(field, given, {getattr(case, field) for case in all_cases()})
@@ -99,15 +99,39 @@ def _select_cases(arguments: argparse.Namespace) -> list[Case]:
     return cases
 
 
+def _refuse_missing_dtypes(given: list[str]) -> None:
+    from openreg_sdk import dtypes
+
+    missing = {str(dtype).removeprefix("torch.") for dtype in dtypes.disabled()}
+    for name in missing.intersection(_patterns(given)):
+        raise UsageError(f"The device does not have {name}. Leave it out of --dtype.")
+
+
+def _patterns(given: list[str]) -> list[str]:
+    parts = (part.strip() for text in given for part in text.split(","))
+    return [part.removeprefix("torch.") for part in parts if part]
+
+
+def _only_listed(cases: list[Case], package: str) -> list[Case]:
+    from openreg_sdk.codegen.coverage import op_list_of
+    from openreg_sdk.testing.suites import op_infos_for
+
+    ops = op_list_of(backend.folder_of(package))
+    kinds = (kind for kind in KINDS if kind not in ("runtime", "portable"))
+    names = {name.partition(".")[0].removesuffix("_") for kind in kinds for name in ops.lines[kind]}
+    listed = op_infos_for(names)
+    has_sparse = any(layout.startswith("Sparse") for layout in ops.layouts)
+    return [case for case in cases if case.op in listed and (has_sparse or case.check != "sparse")]
+
+
 def _matching(field: str, given: list[str], known: set[str]) -> set[str]:
     wanted: set[str] = set()
-    for pattern in filter(None, (part.strip() for text in given for part in text.split(","))):
-        bare = pattern.removeprefix("torch.")
-        found = fnmatch.filter(known, bare) or [k for k in known if k.lower() == bare.lower()]
+    for pattern in _patterns(given):
+        found = fnmatch.filter(known, pattern) or [k for k in known if k.lower() == pattern.lower()]
         if not found:
             listing = f" Use one of: {', '.join(sorted(known))}." if field != "op" else ""
             raise UsageError(
-                f"No {field} matches '{pattern}'.{did_you_mean(bare, known) or listing}"
+                f"No {field} matches '{pattern}'.{did_you_mean(pattern, known) or listing}"
             )
         wanted.update(found)
     return wanted

@@ -1,5 +1,6 @@
 """Turns PyTorch's databases into cases, and runs one case. Import it after the backend."""
 
+import contextlib
 import functools
 import itertools
 import time
@@ -13,11 +14,13 @@ from torch.testing._internal import common_methods_invocations as op_infos
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 
-from openreg_sdk import fallback
+from openreg_sdk import dtypes, fallback
 from openreg_sdk.testing import model_checks, op_checks
+from openreg_sdk.testing.calls import Call
 from openreg_sdk.testing.model_checks import Trial
 from openreg_sdk.testing.oracle import CpuRefuses, DiffersByRounding
 from openreg_sdk.testing.results import Case, Result, Status
+from openreg_sdk.testing.trees import leaves
 
 _MODEL_DTYPES = (torch.float32, torch.float64)
 
@@ -31,7 +34,17 @@ def _name(dtype: torch.dtype) -> str:
 
 def _op_trials(op: Any, dtype: torch.dtype, check: op_checks.OpCheck) -> Iterator[Trial]:
     for call in check.samples(op, dtype):
-        yield call.describe(), functools.partial(check.run, call)
+        if not (dtypes.disabled() and _needs_missing_dtype(call)):
+            yield call.describe(), functools.partial(check.run, call)
+
+
+def _needs_missing_dtype(call: Call) -> bool:
+    """Only arguments and results count. A kernel that uses such a dtype on the way is at fault."""
+    involved = [call.args, call.kwargs]
+    with contextlib.suppress(Exception):  # The check deals with a sample that the CPU refuses.
+        involved.append(call.on("cpu").run())
+    found = (leaf.dtype if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves(involved))
+    return any(isinstance(leaf, torch.dtype) and leaf in dtypes.disabled() for leaf in found)
 
 
 @functools.cache
@@ -59,7 +72,17 @@ def all_cases() -> dict[Case, Callable[[], Iterable[Trial]]]:
         cases[Case(f"optim.{optimizer.name}", _name(dtype), "values")] = functools.partial(
             model_checks.optimizer_trials, optimizer, dtype
         )
-    return cases
+    missing = set(map(_name, dtypes.disabled()))
+    return {case: trials for case, trials in cases.items() if case.dtype not in missing}
+
+
+def op_infos_for(aten_names: set[str]) -> set[str]:
+    """Return the names of the OpInfos that test those ops, which are given without overloads."""
+    return {
+        op.full_name
+        for op in op_infos.op_db
+        if aten_names & {op.aten_name, op.name.removeprefix("nn.functional.").replace(".", "_")}
+    }
 
 
 def run_case(case: Case, max_samples: int | None = None) -> Result:

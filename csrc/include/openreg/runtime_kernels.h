@@ -31,6 +31,9 @@ struct OPENREG_API RuntimeKernels {
   static void record_stream(Tensor& self, at::Stream stream);
 
   static Tensor& copy_(Tensor& self, const Tensor& src, bool non_blocking);
+  // Whether a backend's own copy_ kernel gets this copy: one within a device that changes the dtype
+  // or the strides.
+  static bool is_conversion(const Tensor& self, const Tensor& src);
   static Tensor _copy_from(const Tensor& src, const Tensor& dst, bool non_blocking);
   static Tensor _copy_from_and_resize(const Tensor& src, const Tensor& dst);
   static at::Scalar _local_scalar_dense(const Tensor& self);
