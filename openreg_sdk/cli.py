@@ -3,15 +3,26 @@
 import argparse
 import sys
 
-from openreg_sdk.commands import compare, conformance, diff, info, ops, run, trace, upstream
+from openreg_sdk.commands import (
+    check_driver,
+    compare,
+    conformance,
+    diff,
+    info,
+    new,
+    ops,
+    run,
+    trace,
+    upstream,
+)
 from openreg_sdk.errors import ActivationError, SettingError, UsageError
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="openreg")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (info, run, ops, trace, compare, conformance, upstream, diff):
-        name, summary = command.__name__.rpartition(".")[2], command.__doc__
+    for command in (info, run, ops, trace, compare, conformance, upstream, diff, new, check_driver):
+        name, summary = command.__name__.rpartition(".")[2].replace("_", "-"), command.__doc__
         subparser = subparsers.add_parser(
             name, help=summary, description=summary, allow_abbrev=False
         )

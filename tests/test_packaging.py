@@ -42,6 +42,8 @@ def test_an_sdist_builds_a_wheel_for_the_users_torch(tmp_path):
     assert "Uninstalling torch" not in succeed(programs / "pip", "install", wheel)
     assert "openreg:1" in succeed(programs / "openreg", "info", cwd=tmp_path)
     assert "Accuracy" in succeed(programs / "python", ROOT / "examples/train.py", cwd=tmp_path)
+    succeed(programs / "openreg", "new", "acme", cwd=tmp_path)
+    assert (tmp_path / "acme/.gitignore").exists() and (tmp_path / "acme/kernels/neg.cpp").exists()
     page = tmp_path / "report.html"
     succeed(
         programs / "openreg", "conformance", "--op", "add", "--quick", "--html", page, cwd=tmp_path

@@ -41,7 +41,9 @@ void load_driver(const std::string& path) {
   TORCH_CHECK(library, "Cannot load the driver: ", dlerror());
   const auto entry = reinterpret_cast<decltype(&openreg_driver)>(dlsym(library, "openreg_driver"));
   TORCH_CHECK(entry, path, " is not a driver: it must export openreg_driver().");
-  loaded_driver = complete_driver(*entry());
+  const OpenregDriver* table = entry();
+  TORCH_CHECK(table, "openreg_driver() in ", path, " returned no table.");
+  loaded_driver = complete_driver(*table);
 
   int count = 0;
   check(loaded_driver.device_count(&count));

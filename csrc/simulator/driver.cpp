@@ -178,7 +178,7 @@ constexpr OpenregDriver kDriver = {
 }  // namespace
 }  // namespace simulator
 
-// Builds the machine. Call it once, before openreg_driver(). Returns 0 or an errno value.
+// Sizes the machine. Call it at most once, before openreg_driver(). Returns 0 or an errno value.
 extern "C" OPENREG_API int openreg_simulator_configure(int device_count, size_t capacity) {
   try {
     simulator::machine = new simulator::Machine(device_count, capacity);
@@ -189,5 +189,7 @@ extern "C" OPENREG_API int openreg_simulator_configure(int device_count, size_t 
 }
 
 const OpenregDriver* openreg_driver() {
+  constexpr size_t kDefaultCapacity = size_t{256} << 20;
+  if (!simulator::machine && openreg_simulator_configure(2, kDefaultCapacity) != 0) return nullptr;
   return &simulator::kDriver;
 }

@@ -1,0 +1,1 @@
+"""What `openreg check-driver` runs. It calls a driver directly, and needs no torch."""

@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+DEVICE = "my_device"
+
+
+def openreg(*arguments):
+    command = [sys.executable, "-m", "openreg_sdk", *arguments, "--backend", DEVICE]
+    return subprocess.run(command).returncode
+
+
+def test_the_driver_keeps_its_contract():
+    assert openreg("check-driver") == 0
+
+
+def test_the_listed_ops_match_the_cpu():
+    assert openreg("conformance", "--listed", "--quick") == 0
+
+
+def losses(device):
+    torch.manual_seed(0)
+    points = torch.randn(64, 2)
+    points, targets = points.to(device), points.prod(1, keepdim=True).to(device)
+    model = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 1)).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
+    for _ in range(50):
+        optimizer.zero_grad()
+        loss = nn.functional.mse_loss(model(points), targets)
+        loss.backward()
+        optimizer.step()
+        yield loss.detach().cpu()
+
+
+@pytest.mark.filterwarnings("ignore::openreg_sdk.fallback.FallbackWarning")
+def test_a_model_trains_as_on_the_cpu():
+    on_device = list(losses(DEVICE))
+    torch.testing.assert_close(on_device, list(losses("cpu")))
+    assert on_device[-1] < on_device[0] / 10
