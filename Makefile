@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv/$(TORCH)
 BIN := $(VENV)/bin
 
-.PHONY: run test test-full lint format benchmark soak asan ubsan tsan build clean
+.PHONY: run test test-full opencl lint format benchmark soak asan ubsan tsan build clean
 
 run: build
 	$(BIN)/python examples/train.py
@@ -15,10 +15,15 @@ PYTEST = OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 test: build $(VENV)/.tools
 	$(PYTEST)
 
-test-full: build $(VENV)/.tools
+test-full: opencl build $(VENV)/.tools
 	$(PYTEST) -m ""
 
-CPP_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.c' -o -name '*.h')
+opencl:
+	@test -e /usr/include/CL/cl.h -a -e /etc/OpenCL/vendors/pocl.icd || { \
+		echo "The OpenCL example needs: apt install pocl-opencl-icd ocl-icd-opencl-dev"; false; }
+
+CPP_FILES = $(shell find csrc examples openreg_sdk/template tests -not -path '*/build/*' \
+	'(' -name '*.cpp' -o -name '*.c' -o -name '*.h' ')')
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
