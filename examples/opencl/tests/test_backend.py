@@ -17,7 +17,8 @@ def no_fallback(monkeypatch):
 
 
 def openreg(*arguments):
-    command = [sys.executable, "-m", "openreg_sdk", *arguments, "--backend", DEVICE]
+    # -P, so that this folder does not hide the installed package.
+    command = [sys.executable, "-P", "-m", "openreg_sdk", *arguments, "--backend", DEVICE]
     return subprocess.run(command).returncode
 
 
