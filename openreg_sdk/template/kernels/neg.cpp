@@ -7,8 +7,10 @@
 
 namespace my_device_kernels {
 
+using at::kBFloat16, at::kComplexHalf, at::kHalf;
+
 TORCH_IMPL_FUNC(neg_out)(const at::Tensor& self, const at::Tensor& out) {
-  AT_DISPATCH_ALL_TYPES_AND_COMPLEX_AND2(at::kHalf, at::kBFloat16, dtype(), "neg", [&] {
+  AT_DISPATCH_ALL_TYPES_AND_COMPLEX_AND3(kHalf, kBFloat16, kComplexHalf, dtype(), "neg", [&] {
     // This loop stands in for a launch on the hardware. It can read device pointers only because
     // the driver hands out host memory. Operand 0 is the output, and strides are in bytes.
     for_each([](char** data, const int64_t* strides, int64_t columns, int64_t rows) {
