@@ -44,8 +44,7 @@ def main() -> None:
             reports[suite]()
             continue
         for name, result in compared[suite]():
-            values = "".join(f"{v:>14,.2f} {result.unit}" for v in (result.baseline, result.device))
-            print(f"{name:<52}{values}{result.ratio:>8.2f}", flush=True)
+            print(result.row(name), flush=True)
             all_ratios[suite][name] = result.ratio
         _summarize(all_ratios[suite])
     if arguments.chart:

@@ -18,6 +18,10 @@ class Comparison:
     ratio: float
     unit: str = "us"
 
+    def row(self, name: str) -> str:
+        values = "".join(f"{value:>14,.2f} {self.unit}" for value in (self.baseline, self.device))
+        return f"{name:<52}{values}{self.ratio:>8.2f}"
+
 
 def _seconds_per_call(work: Work, calls: int) -> float:
     start = time.perf_counter()
@@ -36,6 +40,16 @@ def compare(
     for work in (baseline, device):
         _seconds_per_call(work, 2)
     calls = max(1, int(round_seconds / _seconds_per_call(baseline, 2)))
+    return compare_calls(baseline, device, rounds, calls, around_second)
+
+
+def compare_calls(
+    baseline: Work,
+    device: Work,
+    rounds: int,
+    calls: int,
+    around_second: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Comparison:
     first: list[float] = []
     second: list[float] = []
     nothing: Setup = nullcontext

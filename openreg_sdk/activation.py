@@ -33,7 +33,7 @@ def activate(
     fallback.set_fallback_policy(settings.FALLBACK.text())
 
     # Only now is it known that the binary can be loaded.
-    from openreg_sdk import _C, callbacks, device
+    from openreg_sdk import _C, callbacks, device, process_group
 
     if _C.is_slot_taken():
         raise ActivationError(
@@ -53,6 +53,7 @@ def activate(
     torch._register_device_module(name, device)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     process_boundary.install()
+    process_group.register(name)
     _let_control_flow_pass_autocast()
     user_frames.library_packages.add(package_folder.name)
     _C.set_library_packages(user_frames.library_packages)

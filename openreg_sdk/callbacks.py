@@ -3,6 +3,7 @@
 from openreg_sdk.device.graphs import report_capture
 from openreg_sdk.device.sync_debug import report as report_sync
 from openreg_sdk.fallback import report as report_fallback
+from openreg_sdk.gloo import connect as connect_gloo
 from openreg_sdk.kernels.arrays import (
     numpy_dtype,
     numpy_generator,
@@ -14,6 +15,7 @@ from openreg_sdk.sanitizer import raise_finding
 
 __all__ = [
     "bind",
+    "connect_gloo",
     "numpy_dtype",
     "numpy_generator",
     "quiet_numpy_context",

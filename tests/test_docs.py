@@ -12,7 +12,8 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+# These need a launcher or settings, so test_distributed.py and test_libraries.py run them.
+@pytest.mark.parametrize("page", sorted(EXAMPLES.keys() - {"distributed.md", "libraries.md"}))
 def test_examples_run(page, tmp_path):
     output_of("\n".join(EXAMPLES[page]), cwd=tmp_path)
 

@@ -196,3 +196,14 @@ def test_an_unusable_binary_is_one_sentence_and_spares_torch(installed_copy, dam
 def test_another_backend_in_the_slot():
     code = "import torch; torch.utils.rename_privateuse1_backend('other'); import openreg"
     assert "'other' already holds" in last_error_line(code)
+
+
+def test_a_device_tensor_in_a_queue_is_refused_and_its_cpu_copy_arrives():
+    code = """
+    import torch, openreg
+    queue, x = torch.multiprocessing.Queue(), torch.ones(2, device="openreg")
+    queue.put(x.cpu()), queue.put(x)
+    assert queue.get(timeout=60).tolist() == [1, 1]
+    queue.get(timeout=60)
+    """
+    assert "cannot be sent to another process. Send its .cpu() copy" in last_error_line(code)

@@ -23,6 +23,7 @@
 #include "generated_kernels.h"
 #include "late_activation.h"
 #include "overrides.h"
+#include "process_group.h"
 #include "user_frames.h"
 
 namespace openreg {
@@ -152,6 +153,7 @@ PYBIND11_MODULE(_C, m) {
   m.def("start_memory_history", start_memory_history);
   m.def("stop_memory_history", stop_memory_history);
   m.def("memory_snapshot", memory_snapshot);
+  bind_process_group(m);
 }
 
 }  // namespace openreg

@@ -4,6 +4,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include "../distributed/work.h"
 #include "../graphs/capture.h"
 #include "allocator.h"
 #include "dtypes.h"
@@ -41,6 +42,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     thread_state.device = device.index();
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
+    initialize();  // refuses a forked child, which has none of the threads
+    distributed::Work::wait_for_device(checked_device(index));
     program::synchronize_device(index);
   }
 

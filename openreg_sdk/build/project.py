@@ -13,7 +13,7 @@ from openreg_sdk.errors import UsageError
 from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest
 
 _RUNTIME_LIBRARY = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
-_RUNTIME_PARTS = ("python", "tools", "sanitizer", "graphs", "aten", "runtime")
+_RUNTIME_PARTS = ("python", "tools", "sanitizer", "graphs", "distributed", "aten", "runtime")
 
 
 @dataclass(frozen=True)

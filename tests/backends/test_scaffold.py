@@ -10,7 +10,7 @@ import torch
 import yaml
 from openreg_sdk.codegen.op_list import read_op_list
 from tests.backends.vendor import Vendor, assert_has_the_sdks_features
-from tests.helpers import ROOT, D, cli, output_of
+from tests.helpers import ROOT, D, assert_ranks_pass, cli, output_of
 
 GUIDE = (ROOT / "docs/writing-a-backend.md").read_text()
 
@@ -45,6 +45,12 @@ def test_its_folder_does_not_hide_the_package(made):
 
 def test_it_has_the_sdks_features(made):
     assert_has_the_sdks_features("acme", made.fresh)
+
+
+@pytest.mark.parametrize("file", ["collectives", pytest.param("ordering", marks=pytest.mark.slow)])
+def test_collectives_stage_through_the_host(made, file):
+    options = {"PYTHONPATH": made.fresh, "OPENREG_BACKEND": "acme", "OPENREG_FALLBACK": "allow"}
+    assert_ranks_pass(2, file, **options)
 
 
 def test_the_fallback_can_carry_a_model_and_draws_from_the_device(made):
