@@ -15,6 +15,7 @@ from openreg_sdk.fallback import (
     reset_fallback_counts,
     set_fallback_policy,
 )
+from openreg_sdk.integrations import lightning_options, set_up_accelerate, trainer_options
 from openreg_sdk.kernels.modes import use_kernels
 from openreg_sdk.kernels.overrides import define, override
 from openreg_sdk.sanitizer import BufferOverrunError, SanitizerError, StreamRaceError, sanitize
@@ -33,11 +34,14 @@ __all__ = [
     "fail_allocation",
     "fail_stream",
     "fallback_counts",
+    "lightning_options",
     "override",
     "replay",
     "reset_fallback_counts",
     "sanitize",
     "set_fallback_policy",
+    "set_up_accelerate",
+    "trainer_options",
     "use_kernels",
 ]
 

@@ -33,7 +33,7 @@ def activate(
     fallback.set_fallback_policy(settings.FALLBACK.text())
 
     # Only now is it known that the binary can be loaded.
-    from openreg_sdk import _C, callbacks, device, process_group
+    from openreg_sdk import _C, callbacks, data_parallel, device, dlpack, process_group
 
     if _C.is_slot_taken():
         raise ActivationError(
@@ -54,6 +54,8 @@ def activate(
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     process_boundary.install()
     process_group.register(name)
+    data_parallel.install()
+    dlpack.install()
     _let_control_flow_pass_autocast()
     user_frames.library_packages.add(package_folder.name)
     _C.set_library_packages(user_frames.library_packages)
