@@ -76,4 +76,5 @@ $(VENV)/.tools: $(VENV)/.installed
 	touch $@
 
 clean:
-	rm -rf build dist *.egg-info openreg*/*.so openreg*/_build.json openreg/*.yaml openreg_sdk/include
+	rm -rf build dist *.egg-info openreg*/*.so openreg*/_build.json openreg/*.yaml
+	rm -rf openreg/cmake openreg*/include

@@ -1,12 +1,14 @@
 """The files that a build leaves in a package, and what it records about them."""
 
 import json
+import sysconfig
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
 DRIVER_LIBRARY = "libdriver.so"
 KERNEL_LIBRARY = "libkernels.so"
+RUNTIME_LIBRARY = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
 MANIFEST = "_build.json"
 SDK_FOLDER = Path(__file__).parent
 

@@ -86,3 +86,29 @@ def test_out_dtype_keeps_the_bits_that_16_would_lose(dtype):
         assert_same(torch.bmm(a, b, torch.float32), want)
     with pytest.raises(RuntimeError, match="out_dtype must be"):
         torch.mm(a[0], b[0], torch.float64)
+
+
+def test_int4_products_match_the_cpus_own_packing():
+    levels, x = torch.randint(16, (32, 128), dtype=torch.int32), torch.randn(3, 128)
+    scales_and_zeros = torch.rand(4, 32, 2) / 8
+    on_cpu = torch._convert_weight_to_int4pack_for_cpu(levels, 2)
+    pairs = (levels[:, ::2] << 4 | levels[:, 1::2]).to(D, torch.uint8)
+    packed = torch._convert_weight_to_int4pack(pairs, 2)
+    assert_same(
+        torch._weight_int4pack_mm(x.to(D), packed, 32, scales_and_zeros.to(D)),
+        torch._weight_int4pack_mm_for_cpu(x, on_cpu, 32, scales_and_zeros),
+    )
+    with pytest.raises(RuntimeError, match="multiple of 8"):
+        torch._convert_weight_to_int4pack(pairs[1:], 2)
+
+
+def test_whole_backward_ops_match_autograd():
+    shapes = (2, 6, 6), (4, 6), (4,)
+    x, weight, bias = (torch.randn(shape, device=D, requires_grad=True) for shape in shapes)
+    y = torch.nn.functional.linear(x, weight, bias)
+    assert_same(
+        torch.ops.aten.linear_backward(x, y, weight, [True] * 3),
+        torch.autograd.grad(y, (x, weight, bias), y),
+    )
+    y = torch.max_pool2d(x, 3, 2)
+    assert_same(torch.ops.aten.max_pool2d_backward(y, x, 3, 2), torch.autograd.grad(y, x, y)[0])

@@ -92,6 +92,17 @@ composite:
   others:
     - _reshape_from_tensor
 
+# Composites that need no kernel, but have a C++ entry point on other accelerators.
+exported:
+  - constant_pad_nd
+  - linalg_lu_factor
+  - linalg_lu_factor.out
+  - linear
+  - linear.out
+  - max_pool2d
+  - permute
+  - repeat
+
 # Python in openreg/kernels, by module.
 python:
   activations:
@@ -365,6 +376,12 @@ python:
     - baddbmm.dtype
     - bmm.dtype
     - mm.dtype
+  int4:
+    - _convert_weight_to_int4pack
+    - _weight_int4pack_mm
+  whole_backwards:
+    - linear_backward
+    - max_pool2d_backward
   padding:
     - reflection_pad1d
     - reflection_pad1d_backward

@@ -24,6 +24,8 @@ class Library:
     link_flags: Sequence[str] = ()
     #: Other libraries to link to. A relative path names one of the same build.
     links_to: Sequence[Path] = ()
+    #: Compiled once for all of its C++ sources. Parsing torch's headers is most of a build.
+    common_headers: Sequence[str] = ()
 
 
 def find_compiler() -> list[str]:
@@ -43,6 +45,7 @@ def build_libraries(libraries: Sequence[Library], compiler: list[str], folder: P
         for rule, language, variable in (
             ("c", "-x c", "CFLAGS"),
             ("cxx", "-std=c++20", "CXXFLAGS"),
+            ("header", "-std=c++20 -x c++-header", "CXXFLAGS"),
         ):
             command = (
                 f"{_join([*compiler, *_COMMON_FLAGS])} {language} $flags {_from_env(variable)}"
@@ -57,21 +60,41 @@ def build_libraries(libraries: Sequence[Library], compiler: list[str], folder: P
         link = f"{_join(compiler)} -shared $in $flags {_from_env('LDFLAGS')} -o $out"
         writer.rule("link", link, description="Linking $out")
         for library in libraries:
-            _write_library(writer, library)
+            _write_library(writer, library, folder)
 
     jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
     if subprocess.run([Path(ninja.BIN_DIR) / "ninja", "-j", jobs], cwd=folder).returncode:
         raise UsageError("Compiling failed. The compiler's messages are above.")
 
 
-def _write_library(writer: Writer, library: Library) -> None:
+def write_if_changed(path: Path, content: str) -> None:
+    """An untouched file is not compiled again."""
+    if not path.exists() or path.read_text() != content:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+
+
+def _write_library(writer: Writer, library: Library, folder: Path) -> None:
+    plain = {"flags": _join(library.compile_flags)}
+    cxx_flags, precompiled = plain, []
+    if library.common_headers:
+        header = f"{library.file_name}.h"
+        write_if_changed(
+            folder / header, "".join(f"#include <{h}>\n" for h in library.common_headers)
+        )
+        precompiled = [f"{header}.gch"]
+        writer.build(precompiled, "header", [header], variables=plain)
+        cxx_flags = {"flags": _join([*library.compile_flags, "-include", header])}
+
     objects = []
     for source in library.sources:
         relative = os.path.relpath(source).replace("..", "__")
         objects.append(f"objects/{library.file_name}/{relative}.o")
-        rule = "c" if source.suffix == ".c" else "cxx"
-        flags = {"flags": _join(library.compile_flags)}
-        writer.build(objects[-1:], rule, [escape(str(source.resolve()))], variables=flags)
+        inputs = [escape(str(source.resolve()))]
+        if source.suffix == ".c":
+            writer.build(objects[-1:], "c", inputs, variables=plain)
+        else:
+            writer.build(objects[-1:], "cxx", inputs, precompiled, variables=cxx_flags)
     # With a soname, a library that is already loaded satisfies whatever links to it.
     flags = {"flags": _join([f"-Wl,-soname,{library.file_name}", *library.link_flags])}
     writer.build(

@@ -7,12 +7,19 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from openreg_sdk.build.ninja_build import Library, build_libraries, find_compiler
+from openreg_sdk.build.ninja_build import Library, build_libraries, find_compiler, write_if_changed
 from openreg_sdk.build.torch_install import DEFAULT_RELEASE, TorchInstall, find_torch
 from openreg_sdk.errors import UsageError
-from openreg_sdk.manifest import DRIVER_LIBRARY, KERNEL_LIBRARY, SDK_FOLDER, Manifest
+from openreg_sdk.manifest import (
+    DRIVER_LIBRARY,
+    KERNEL_LIBRARY,
+    RUNTIME_LIBRARY,
+    SDK_FOLDER,
+    Manifest,
+)
 
-_RUNTIME_LIBRARY = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
+_CMAKE_CONFIG = Path(__file__).with_name("Config.cmake")
+_COMMON_HEADERS = ("openreg/launch.h", "torch/library.h")
 _RUNTIME_PARTS = ("python", "tools", "sanitizer", "graphs", "distributed", "aten", "runtime")
 
 
@@ -33,7 +40,7 @@ class Project:
             raise UsageError(f"torch is not installed: run `pip install torch=={DEFAULT_RELEASE}`.")
         torch.check_supported()
         work = Path("build", f"torch-{torch.release}-{sys.implementation.cache_tag}")
-        manifest, generated = self._generate(torch, work / "generated")
+        manifest, generated = self._generate(torch, work)
         build_libraries(self._libraries(torch, generated, work / "generated"), compiler, work)
 
         package = destination / self.package
@@ -44,27 +51,27 @@ class Project:
         ):
             _install(file, package)
         manifest.write(package)
+        shutil.rmtree(package / "include", ignore_errors=True)
+        shutil.copytree(work / "include", package / "include")
+        (package / "cmake").mkdir(exist_ok=True)
+        shutil.copy(_CMAKE_CONFIG, package / f"cmake/{self.package}Config.cmake")
         if self.runtime:
             sdk = destination / SDK_FOLDER.name
-            _install(work / _RUNTIME_LIBRARY, sdk)
+            _install(work / RUNTIME_LIBRARY, sdk)
             shutil.copytree(self.runtime / "include", sdk / "include", dirs_exist_ok=True)
             Manifest(torch.release).write(sdk)
 
-    def _generate(self, torch: TorchInstall, folder: Path) -> tuple[Manifest, list[Path]]:
+    def _generate(self, torch: TorchInstall, work: Path) -> tuple[Manifest, list[Path]]:
         """Return what activation needs of the YAML, and the generated sources."""
         torch.load_torchgen()
-        from openreg_sdk.codegen.files import generate
+        from openreg_sdk.codegen.files import generate, public_headers
         from openreg_sdk.codegen.missing_kernels import check_kernels_exist
         from openreg_sdk.codegen.op_list import read_op_list
 
         ops = read_op_list(self.op_list, self.package, torch.release)
         check_kernels_exist(ops, _sources(self.kernels), sorted(Path(self.package).rglob("*.py")))
-        folder.mkdir(parents=True, exist_ok=True)
-        files = {folder / name: content for name, content in generate(ops).items()}
-        for path, content in files.items():
-            # An untouched file is not compiled again.
-            if not path.exists() or path.read_text() != content:
-                path.write_text(content)
+        files = _write_tree(work / "generated", generate(ops))
+        _write_tree(work / "include", public_headers(ops))
         manifest = Manifest(torch.release, ops.device_name, self.op_list.name, ops.dtypes)
         return manifest, [path for path in files if path.suffix == ".cpp"]
 
@@ -88,14 +95,15 @@ class Project:
                 generated + _sources(self.kernels),
                 [*compile_flags, f"-I{generated_folder.resolve()}"],
                 [*link_flags, *vendor_flags],
-                [Path(_RUNTIME_LIBRARY) if self.runtime else SDK_FOLDER / _RUNTIME_LIBRARY],
+                [Path(RUNTIME_LIBRARY) if self.runtime else SDK_FOLDER / RUNTIME_LIBRARY],
+                _COMMON_HEADERS,
             ),
         ]
         if self.runtime:
             sources = [path for part in _RUNTIME_PARTS for path in _sources(self.runtime / part)]
             libraries.append(
                 Library(
-                    _RUNTIME_LIBRARY,
+                    RUNTIME_LIBRARY,
                     sources,
                     [
                         *compile_flags,
@@ -105,9 +113,19 @@ class Project:
                         "-flto",
                     ],
                     [*link_flags, "-ltorch_python", "-Wl,-Bsymbolic-functions", "-flto=auto"],
+                    common_headers=("torch/csrc/utils/pybind.h", *_COMMON_HEADERS),
                 )
             )
         return libraries
+
+
+def _write_tree(folder: Path, contents: dict[str, str]) -> list[Path]:
+    files = {folder / name: content for name, content in contents.items()}
+    for stale in set(folder.rglob("*.*")) - files.keys():
+        stale.unlink()
+    for path, content in files.items():
+        write_if_changed(path, content)
+    return list(files)
 
 
 def _sources(folder: Path | None) -> list[Path]:

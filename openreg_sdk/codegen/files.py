@@ -11,6 +11,7 @@ from torchgen.utils import Target
 
 from openreg_sdk.codegen import stock
 from openreg_sdk.codegen.aten import Overload
+from openreg_sdk.codegen.entry_points import EntryPoint, header_name
 from openreg_sdk.codegen.names import CLASS_KINDS, HOST_KEY
 from openreg_sdk.codegen.op_list import OpList
 from openreg_sdk.codegen.wrappers import Wrapper, out_form, plan_wrappers, structured_python_class
@@ -46,7 +47,52 @@ def generate(ops: OpList) -> dict[str, str]:
     count = min(_MAX_SHARDS, 1 + len(wrappers) // _WRAPPERS_PER_SHARD)
     for wrapper in wrappers:
         shards[zlib.crc32(_shard_key(wrapper).encode()) % count].append(wrapper)
-    return files | {f"wrappers_{i}.cpp": _shard(ops, shards[i]) for i in sorted(shards)}
+    files |= {f"wrappers_{i}.cpp": _shard(ops, shards[i]) for i in sorted(shards)}
+    if exported := _entry_points(ops, "exported"):
+        headers = [f"<{entry.composite_header()}>" for entry in exported]
+        files["exported.cpp"] = _lines(_BANNER, _includes(headers), _definitions(ops, exported))
+    return files
+
+
+def public_headers(ops: OpList) -> dict[str, str]:
+    """Return the headers that a backend installs, by their paths."""
+    entry_points = [
+        *_wrapped(plan_wrappers(ops)),
+        *(entry for kind in (*_KEYS, "exported") for entry in _entry_points(ops, kind)),
+    ]
+    by_header: defaultdict[str, list[str]] = defaultdict(list)
+    for entry in entry_points:
+        path = header_name(entry.overload.function.root_name, ops.device_name)
+        by_header[path] += entry.declarations()
+    start = _lines(_BANNER, "#pragma once")
+    headers = {
+        path: start + _lines(_includes([]), _namespace(f"at::{ops.device_name}", *declarations))
+        for path, declarations in by_header.items()
+    }
+    umbrella = f"ATen/{ops.device_name.title().replace('_', '')}Functions.h"
+    return headers | {
+        umbrella: start + _includes(f"<{path}>" for path in headers),
+        DECLARATIONS: _declarations(ops),
+    }
+
+
+def _wrapped(wrappers: list[Wrapper]) -> list[EntryPoint]:
+    return [EntryPoint(w.overload, w.name()) for w in wrappers if not w.layout]
+
+
+def _entry_points(ops: OpList, kind: str) -> list[EntryPoint]:
+    """Return those of a list's overloads that have no wrapper of ours."""
+    wrapped = {entry.overload.name for entry in _wrapped(plan_wrappers(ops))}
+    return [
+        EntryPoint(op, None if kind == "exported" else stock.wrapper_name(op, kind))
+        for op in ops.listed(kind)
+        if op.name not in wrapped
+    ]
+
+
+def _definitions(ops: OpList, entry_points: list[EntryPoint]) -> str:
+    functions = [text for entry in entry_points for text in entry.definitions()]
+    return _namespace(f"at::{ops.device_name}", *functions) if functions else ""
 
 
 def _shard_key(wrapper: Wrapper) -> str:
@@ -75,7 +121,11 @@ def _declarations(ops: OpList) -> str:
         _BANNER,
         "#pragma once",
         _includes(map(_meta_header, ops.listed("structured"))),
-        _namespace(ops.cpp_namespace, _block(f"struct {ops.class_name}", members) + ";", *classes),
+        _namespace(
+            ops.cpp_namespace,
+            _block(f"struct C10_EXPORT {ops.class_name}", members) + ";",
+            *classes,
+        ),
     )
 
 
@@ -91,7 +141,7 @@ def _without_launch(ops: OpList, kind: str) -> str:
         [header, *_STOCK_HEADERS],
         stock.emit(index, Target.ANONYMOUS_DEFINITION, ops.listed(kind), class_name),
         dict.fromkeys(_KEYS[kind], registrations),
-    )
+    ) + _definitions(ops, _entry_points(ops, kind))
 
 
 def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
@@ -125,7 +175,7 @@ def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
     registrations = defaultdict(list)
     for wrapper in wrappers:
         registrations[f"{wrapper.layout}PrivateUse1"].append(wrapper.registration())
-    return _source(headers, body, registrations)
+    return _source(headers, body, registrations) + _definitions(ops, _wrapped(wrappers))
 
 
 def _structured(out: Overload, namespace: str) -> list[str]:

@@ -68,4 +68,6 @@ def problem_with_device_name(name: str) -> str | None:
         )
     if name in TORCH_DEVICE_TYPES:
         return f"PyTorch has its own '{name}'. Use another name."
+    if name in CPP_KEYWORDS or name in ("native", "redispatch", "symint"):
+        return f"'{name}' is taken in C++, where it would name a namespace. Use another name."
     return None

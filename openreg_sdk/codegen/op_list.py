@@ -19,7 +19,7 @@ from yaml import MappingNode, Node
 
 _LAYOUT_KINDS = ("portable", "reference")
 
-_LISTS = (*KINDS, "symint", "full_codegen")
+_LISTS = (*KINDS, "symint", "exported", "full_codegen")
 _FLAGS = ("use_out_as_primary", "device_guard")
 _NAMES = ("name", "backend", "cpp_namespace", "class_name")
 # gen_backend_stubs accepts these for the lazy tensor generator, and does nothing with them.
@@ -32,6 +32,7 @@ _EXCLUSIVE = {
     "composite": KINDS[2:-1],
     "host": ("supported", "structured", "reference", "autograd"),
     "python": ("decompose",),
+    "exported": KINDS,
     "autograd": ("supported", "structured"),
     "structured": ("supported",),
 }
@@ -101,7 +102,7 @@ def read_op_list(path: Path, default_name: str, torch_release: str) -> OpList:
     for key, example in (("backend", "PrivateUse1"), ("cpp_namespace", "my_backend")):
         if key not in key_lines:
             raise document.error(1, f"'{key}' is missing. Add a line such as '{key}: {example}'.")
-    if problem := problem_with_device_name(ops.device_name):
+    if problem := problem_with_device_name(ops.device_name) or _cpp_clash(ops.device_name):
         where = "" if "name" in key_lines else " The key 'name' sets it."
         raise document.error(key_lines.get("name", 1), problem + where)
     _check_kinds_combine(ops)
@@ -139,6 +140,12 @@ def _read_name(ops: OpList, key: str, line: int, text: str) -> None:
         raise ops.document.error(
             line, f"{key} {text!r} is not a C++ identifier. Did you mean '{suggestion}'?"
         )
+
+
+def _cpp_clash(name: str) -> str | None:
+    if any(overload.function.root_name == name for overload in aten.overloads().values()):
+        return f"The entry points' namespace would clash with the op at::{name}. Use another name."
+    return None
 
 
 def _read_dtypes(document: Document, line: int, value: Node) -> list[str]:
@@ -200,6 +207,8 @@ def _problem_with(name: str, key: str, layout: str) -> str | None:
             return f"ATen has no {layout}CPU kernel to reuse for '{name}'. Choose another kind."
     if key == "composite" and not overload.function.has_composite_implicit_autograd_kernel:
         return f"'{name}' is not a composite in PyTorch. List it under 'supported'."
+    if key == "exported" and not overload.function.has_composite_kernel:
+        return f"'{name}' is not a composite in PyTorch. List it under a kind of kernel."
     if key == "symint" and not overload.function.func.has_symint():
         return f"'{name}' has no SymInt argument. Remove it from 'symint'."
     if key == "structured" and not overload.is_structured_out:

@@ -25,6 +25,16 @@ def kernel_name(ops: OpList, overload: Overload) -> str:
     return dispatcher.name(overload.function.func) + suffix
 
 
+def wrapper_name(overload: Overload, kind: str = "supported") -> str:
+    """Return what torchgen calls its wrapper around a kernel of the class or the runtime."""
+    func = overload.function.func
+    return f"wrapper_{_key_of(kind)}_{func.name.overload_name}_{dispatcher.name(func)}"
+
+
+def _key_of(kind: str) -> DispatchKey:
+    return DispatchKey.AutogradPrivateUse1 if kind == "autograd" else DispatchKey.PrivateUse1
+
+
 def _index(key: DispatchKey, kernels: Iterable[tuple[Overload, BackendMetadata]]) -> BackendIndex:
     index = {overload.function.func.name: metadata for overload, metadata in kernels}
     return BackendIndex(
@@ -34,13 +44,12 @@ def _index(key: DispatchKey, kernels: Iterable[tuple[Overload, BackendMetadata]]
 
 def class_index(ops: OpList, kind: str) -> BackendIndex:
     """Describe the static members of the backend's kernel class."""
-    key = DispatchKey.AutogradPrivateUse1 if kind == "autograd" else DispatchKey.PrivateUse1
     kernels = (
         (overload, BackendMetadata(kernel_name(ops, overload), False, f"::{ops.cpp_namespace}"))
         for overload in ops.listed(kind)
     )
     return replace(
-        _index(key, kernels),
+        _index(_key_of(kind), kernels),
         use_out_as_primary=ops.use_out_as_primary or kind in ("host", "composite"),
         device_guard=ops.device_guard and kind != "host",
     )

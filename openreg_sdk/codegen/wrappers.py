@@ -61,7 +61,7 @@ class Wrapper:
 
     def definition(self) -> str:
         with native_function_manager(self.overload.function):
-            head = self.signature().defn(self._name())
+            head = self.signature().defn(self.name())
         body = (_COPY_IN_RUNTIME if self.shares_copy else "") + self._body()
         return f"{head} {{\n{indent(body, '  ')}}}\n"
 
@@ -86,12 +86,12 @@ class Wrapper:
 
     def registration(self) -> str:
         # By pointer, so that overloads with one signature share their boxing code.
-        return f'm.impl("{self.overload.name}", &{self._name()});'
+        return f'm.impl("{self.overload.name}", &{self.name()});'
 
     def signature(self) -> DispatcherSignature:
         return DispatcherSignature.from_schema(self.overload.function.func)
 
-    def _name(self) -> str:
+    def name(self) -> str:
         return f"wrapper{self.layout}_{self.overload.cpp_name}"
 
     def _op(self) -> str:
@@ -106,8 +106,7 @@ class Wrapper:
         func = self.overload.function.func
         cases = {}
         if self.supported:
-            prefix = f"wrapper_PrivateUse1_{func.name.overload_name}_"
-            cases["Cpp"] = self._call("cpp", DispatcherSignature.from_schema(func, prefix=prefix))
+            cases["Cpp"] = self._call("cpp", self.signature(), stock.wrapper_name(self.overload))
         if self.structured:
             cases["Cpp"] = self._call_structured("cpp")
         if self.reference:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from openreg_sdk.codegen.names import CPP_KEYWORDS, problem_with_device_name
+from openreg_sdk.codegen.names import problem_with_device_name
 from openreg_sdk.errors import UsageError
 from openreg_sdk.manifest import SDK_FOLDER
 
@@ -57,8 +57,8 @@ def _files() -> Iterator[tuple[Path, str]]:
 
 
 def _owner_of(name: str) -> str | None:
-    if keyword.iskeyword(name) or name in CPP_KEYWORDS:
-        return "a keyword of Python or C++"
+    if keyword.iskeyword(name):
+        return "a keyword of Python"
     if name != _PLACEHOLDER and name in (*_OUTPUTS, *(path.stem for path in _TEMPLATE.iterdir())):
         return "a part of the project"
     # A folder with no __init__.py, such as the empty one for this project, hides no package.

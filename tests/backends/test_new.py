@@ -38,7 +38,7 @@ def test_the_project_is_small_and_has_its_name(project):
         *((name, "lower-case letters") for name in ("", "Acme", "tpu2", "a-b", "../x", "acme\n")),
         ("opencl", "PyTorch has its own 'opencl'"),
         ("lambda", "keyword"),
-        ("register", "keyword"),
+        ("register", "taken in C"),
         ("tests", "a part of the project"),
         ("setup", "a part of the project"),
         ("json", "an installed module"),
