@@ -47,7 +47,8 @@ State gru_cell(const Tensor& input, const Tensor& hidden, const State& state) {
 
 State lstm_cell(const Tensor& input, const Tensor& hidden, const State& state) {
   const auto gates = hidden.add_(input).unsafe_chunk(4, 1);
-  const Tensor cell = gates[1].sigmoid().mul(state[1]).addcmul_(gates[0].sigmoid(), gates[2].tanh());
+  const Tensor cell =
+      gates[1].sigmoid().mul(state[1]).addcmul_(gates[0].sigmoid(), gates[2].tanh());
   return {gates[3].sigmoid().mul(cell.tanh()), cell};
 }
 
@@ -74,7 +75,8 @@ struct Layers {
              state.size(0) == count * directions() && state.size(1) == batch;
     };
     // The fused cells keep a 16-bit state's sums in 32 bits, as CUDA's do.
-    const bool is_autocast = !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1);
+    const bool is_autocast =
+        !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1);
     return (input.scalar_type() == at::kFloat || input.scalar_type() == at::kDouble) &&
            !is_autocast && is_plain(input) && input.numel() > 0 &&
            initial.size() == (cell == lstm_cell ? 2 : 1) && std::ranges::all_of(initial, fits) &&
@@ -104,7 +106,9 @@ struct Layers {
 
   Tensor by_onednn(const Tensor& input, TensorList own, bool reverse, State& state) const {
     constexpr int64_t kLstm = 2;
-    const auto bias = [&](size_t i) { return has_biases ? own[2 + i] : own[i].new_zeros(own[i].sizes()); };
+    const auto bias = [&](size_t i) {
+      return has_biases ? own[2 + i] : own[i].new_zeros(own[i].sizes());
+    };
     auto [output, hidden, cell_state, workspace] = at::mkldnn_rnn_layer(
         input.contiguous(), own[0], own[1], bias(0), bias(1), state[0].contiguous(),
         state[1].contiguous(), reverse, {}, kLstm, state[0].size(1), count, has_biases,
@@ -115,8 +119,9 @@ struct Layers {
 
   // Returns the output, then the final states.
   State run(Tensor input, at::IntArrayRef steps) const {
-    const bool has_kernel = cell == lstm_cell && steps.empty() && input.scalar_type() == at::kFloat &&
-                            at::Context::hasMKLDNN() && at::globalContext().userEnabledMkldnn() &&
+    const bool has_kernel = cell == lstm_cell && steps.empty() &&
+                            input.scalar_type() == at::kFloat && at::Context::hasMKLDNN() &&
+                            at::globalContext().userEnabledMkldnn() &&
                             kernel_mode() == KernelMode::All;
     std::vector<std::vector<Tensor>> finals(initial.size());
     for (int64_t layer = 0; layer < count; ++layer) {
@@ -148,14 +153,16 @@ Result to_tuple(const State& tensors) {
 }
 
 template <class Result, class Hidden>
-Result padded(Result (*stock)(const Tensor&, Hidden, TensorList, bool, int64_t, double, bool, bool, bool),
+Result padded(Result (*stock)(const Tensor&, Hidden, TensorList, bool, int64_t, double, bool, bool,
+                              bool),
               Cell cell, const Tensor& input, std::type_identity_t<Hidden> hx, TensorList params,
               bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional,
               bool batch_first) {
   const Layers layers{cell, hx, params, has_biases, num_layers, dropout, train, bidirectional};
   if (at::isTensorSubclassLike(input) || input.dim() != 3 ||
       !layers.can_run(input, input.size(batch_first ? 0 : 1))) {
-    return stock(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first);
+    return stock(input, hx, params, has_biases, num_layers, dropout, train, bidirectional,
+                 batch_first);
   }
   State results = layers.run(batch_first ? input.transpose(0, 1) : input, {});
   if (batch_first) results[0] = results[0].transpose(0, 1);
@@ -163,53 +170,88 @@ Result padded(Result (*stock)(const Tensor&, Hidden, TensorList, bool, int64_t, 
 }
 
 template <class Result, class Hidden>
-Result packed(Result (*stock)(const Tensor&, const Tensor&, Hidden, TensorList, bool, int64_t, double, bool, bool),
+Result packed(Result (*stock)(const Tensor&, const Tensor&, Hidden, TensorList, bool, int64_t,
+                              double, bool, bool),
               Cell cell, const Tensor& data, const Tensor& batch_sizes,
               std::type_identity_t<Hidden> hx, TensorList params, bool has_biases,
               int64_t num_layers, double dropout, bool train, bool bidirectional) {
   const Layers layers{cell, hx, params, has_biases, num_layers, dropout, train, bidirectional};
-  TORCH_CHECK(batch_sizes.is_cpu(), "batch_sizes tensor should be on CPU, but got ", batch_sizes.device());
+  TORCH_CHECK(batch_sizes.is_cpu(), "batch_sizes tensor should be on CPU, but got ",
+              batch_sizes.device());
   if (at::isTensorSubclassLike(batch_sizes) || batch_sizes.numel() == 0 || data.dim() != 2 ||
       !layers.can_run(data, batch_sizes[0].item<int64_t>())) {
-    return stock(data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional);
+    return stock(data, batch_sizes, hx, params, has_biases, num_layers, dropout, train,
+                 bidirectional);
   }
   const Tensor steps = batch_sizes.contiguous();
-  const State results = layers.run(data, {steps.const_data_ptr<int64_t>(), static_cast<size_t>(steps.numel())});
+  const State results =
+      layers.run(data, {steps.const_data_ptr<int64_t>(), static_cast<size_t>(steps.numel())});
   return to_tuple<Result>(results);
 }
 
 }  // namespace
 
-std::tuple<Tensor, Tensor, Tensor> Kernels::lstm(const Tensor& input, TensorList hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional, bool batch_first) {
-  return padded(at::native::lstm, lstm_cell, input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first);
+std::tuple<Tensor, Tensor, Tensor> Kernels::lstm(const Tensor& input, TensorList hx,
+                                                 TensorList params, bool has_biases,
+                                                 int64_t num_layers, double dropout, bool train,
+                                                 bool bidirectional, bool batch_first) {
+  return padded(at::native::lstm, lstm_cell, input, hx, params, has_biases, num_layers, dropout,
+                train, bidirectional, batch_first);
 }
 
-std::tuple<Tensor, Tensor, Tensor> Kernels::lstm(const Tensor& data, const Tensor& batch_sizes, TensorList hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional) {
-  return packed(at::native::lstm, lstm_cell, data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional);
+std::tuple<Tensor, Tensor, Tensor> Kernels::lstm(const Tensor& data, const Tensor& batch_sizes,
+                                                 TensorList hx, TensorList params, bool has_biases,
+                                                 int64_t num_layers, double dropout, bool train,
+                                                 bool bidirectional) {
+  return packed(at::native::lstm, lstm_cell, data, batch_sizes, hx, params, has_biases, num_layers,
+                dropout, train, bidirectional);
 }
 
-std::tuple<Tensor, Tensor> Kernels::gru(const Tensor& input, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional, bool batch_first) {
-  return padded(at::native::gru, gru_cell, input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first);
+std::tuple<Tensor, Tensor> Kernels::gru(const Tensor& input, const Tensor& hx, TensorList params,
+                                        bool has_biases, int64_t num_layers, double dropout,
+                                        bool train, bool bidirectional, bool batch_first) {
+  return padded(at::native::gru, gru_cell, input, hx, params, has_biases, num_layers, dropout,
+                train, bidirectional, batch_first);
 }
 
-std::tuple<Tensor, Tensor> Kernels::gru(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional) {
-  return packed(at::native::gru, gru_cell, data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional);
+std::tuple<Tensor, Tensor> Kernels::gru(const Tensor& data, const Tensor& batch_sizes,
+                                        const Tensor& hx, TensorList params, bool has_biases,
+                                        int64_t num_layers, double dropout, bool train,
+                                        bool bidirectional) {
+  return packed(at::native::gru, gru_cell, data, batch_sizes, hx, params, has_biases, num_layers,
+                dropout, train, bidirectional);
 }
 
-std::tuple<Tensor, Tensor> Kernels::rnn_tanh(const Tensor& input, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional, bool batch_first) {
-  return padded(at::native::rnn_tanh, tanh_cell, input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first);
+std::tuple<Tensor, Tensor> Kernels::rnn_tanh(const Tensor& input, const Tensor& hx,
+                                             TensorList params, bool has_biases, int64_t num_layers,
+                                             double dropout, bool train, bool bidirectional,
+                                             bool batch_first) {
+  return padded(at::native::rnn_tanh, tanh_cell, input, hx, params, has_biases, num_layers, dropout,
+                train, bidirectional, batch_first);
 }
 
-std::tuple<Tensor, Tensor> Kernels::rnn_tanh(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional) {
-  return packed(at::native::rnn_tanh, tanh_cell, data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional);
+std::tuple<Tensor, Tensor> Kernels::rnn_tanh(const Tensor& data, const Tensor& batch_sizes,
+                                             const Tensor& hx, TensorList params, bool has_biases,
+                                             int64_t num_layers, double dropout, bool train,
+                                             bool bidirectional) {
+  return packed(at::native::rnn_tanh, tanh_cell, data, batch_sizes, hx, params, has_biases,
+                num_layers, dropout, train, bidirectional);
 }
 
-std::tuple<Tensor, Tensor> Kernels::rnn_relu(const Tensor& input, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional, bool batch_first) {
-  return padded(at::native::rnn_relu, relu_cell, input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first);
+std::tuple<Tensor, Tensor> Kernels::rnn_relu(const Tensor& input, const Tensor& hx,
+                                             TensorList params, bool has_biases, int64_t num_layers,
+                                             double dropout, bool train, bool bidirectional,
+                                             bool batch_first) {
+  return padded(at::native::rnn_relu, relu_cell, input, hx, params, has_biases, num_layers, dropout,
+                train, bidirectional, batch_first);
 }
 
-std::tuple<Tensor, Tensor> Kernels::rnn_relu(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx, TensorList params, bool has_biases, int64_t num_layers, double dropout, bool train, bool bidirectional) {
-  return packed(at::native::rnn_relu, relu_cell, data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional);
+std::tuple<Tensor, Tensor> Kernels::rnn_relu(const Tensor& data, const Tensor& batch_sizes,
+                                             const Tensor& hx, TensorList params, bool has_biases,
+                                             int64_t num_layers, double dropout, bool train,
+                                             bool bidirectional) {
+  return packed(at::native::rnn_relu, relu_cell, data, batch_sizes, hx, params, has_biases,
+                num_layers, dropout, train, bidirectional);
 }
 
 }  // namespace openreg::backend
