@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
@@ -19,6 +20,9 @@ def set_disabled(dtypes: Iterable[torch.dtype]) -> None:
     _C.set_disabled_dtypes(list(_disabled))
     if torch.float64 in _disabled:
         _patch_torchs_own_float64()
+    if torch.float16 in _disabled and _C.has_host_mapping():
+        # Its patch for this case is needed before Inductor first asks for the module.
+        importlib.import_module("openreg_sdk.device.inductor")
 
 
 def disabled() -> frozenset[torch.dtype]:

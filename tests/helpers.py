@@ -20,8 +20,9 @@ JOB_SETTINGS = {
 
 
 def run(*command, cwd=None, timeout=900, **env):
-    """Run a command with none of the caller's OPENREG_ settings but the sanitizer."""
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENREG_")}
+    """Run a command with none of the caller's settings but the sanitizer."""
+    ours = "OPENREG_", "PYTEST_"
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     clean["OPENREG_SANITIZE"] = os.environ["OPENREG_SANITIZE"]
     return subprocess.run(
         list(map(str, command)),

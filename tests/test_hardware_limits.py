@@ -59,6 +59,18 @@ class TestDisabledDtypes:
         assert torch.float32 in supported and torch.float64 not in supported
 
 
+def test_a_device_without_float16_compiles_and_still_refuses_it():
+    code = """
+    import torch, openreg
+    x = torch.ones(2, 2, device="openreg")
+    assert torch.compile(lambda x: (x @ x + 1).sum())(x) == 12
+    print("compiled")
+    torch.compile(lambda x: x.half())(x)
+    """
+    done = python(code, OPENREG_DISABLE_DTYPES="float16", TORCHINDUCTOR_FORCE_DISABLE_CACHES=1)
+    assert done.stdout == "compiled\n" and "doesn't support float16" in done.stderr, done.stderr
+
+
 def test_dtypes_are_disabled_by_the_environment():
     code = "import torch, openreg; torch.ones(1, device='openreg').bfloat16()"
     assert "TypeError" in last_error_line(code, OPENREG_DISABLE_DTYPES=" Double, torch.BFloat16,")
@@ -147,6 +159,7 @@ def test_an_error_on_a_streams_worker_comes_up_once_at_the_next_wait(wait):
 def test_ctrl_c_interrupts_a_wait():
     code = """
     import os, signal, threading, torch, openreg
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     x, stream = torch.ones(1, device="openreg"), torch.openreg.current_stream()
     torch.openreg._sleep(10**12)
     for wait in (x.item, torch.openreg.synchronize, stream.record_event().synchronize):

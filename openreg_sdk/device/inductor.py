@@ -12,8 +12,10 @@ from torch._inductor.codegen import wrapper
 from torch._inductor.codegen.common import register_device_op_overrides
 from torch._inductor.codegen.cpp import CppScheduling
 from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
+from torch._inductor.fx_passes import joint_graph
 
 from openreg_sdk import device as module
+from openreg_sdk import dtypes
 
 _NAME = torch._C._get_privateuse1_backend_name()
 
@@ -94,6 +96,14 @@ class _Interface(DeviceInterface):
         return ""
 
 
+def _prepare_patterns(
+    device: torch.device | None = None, *, prepare: Any = joint_graph.lazy_init, **options: Any
+) -> None:
+    """Inductor does this with real float16 tensors, which the device may lack. It has no hook."""
+    lacks_half = device and device.type == _NAME and torch.float16 in dtypes.disabled()
+    prepare(torch.device("cpu") if lacks_half else device, **options)
+
+
 for _function in (
     "current_device", "set_device", "device_count", "is_available", "stream", "current_stream",
     "set_stream", "synchronize", "is_bf16_supported", "memory_allocated",
@@ -102,5 +112,6 @@ for _function in (
 
 register_interface_for_device(_NAME, _Interface)
 register_device_op_overrides(_NAME, CpuDeviceOpOverrides())
+joint_graph.lazy_init = _prepare_patterns
 # Inductor keeps these from its C++ generator by asking whether a graph is on the CPU.
 config.loop_ordering_after_fusion = config.loop_reindexing_after_fusion = False
