@@ -83,4 +83,5 @@ OTHERS: dict[str, Callable[[], Results]] = {
     "memory": partial(_memory, models.SUITE),
     "sanitizer": _sanitizer,
     "forwards": partial(_models, models.FORWARDS),
+    "forwards-memory": partial(_memory, models.FORWARDS),
 }

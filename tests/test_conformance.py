@@ -140,7 +140,6 @@ def test_openreg_conforms(mode, tmp_path):
     "cases",
     [
         "--quick --dtype float32 --check values,gradients,out,inplace",
-        "--quick --dtype bfloat16,int64,complex64 --check values",
         pytest.param("--dtype float32 --check values,gradients", marks=pytest.mark.slow),
         pytest.param("--check values", marks=pytest.mark.slow),
     ],

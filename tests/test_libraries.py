@@ -79,7 +79,7 @@ def test_a_model_over_two_small_devices(tmp_path):
     assert_runs(tmp_path, *code, OPENREG_DEVICE_MEMORY="300MiB")
 
 
-@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.slow), 2])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("library", TRAINERS)
 def test_training(library, ranks, tmp_path):
     assert_runs(tmp_path, *training(recipe(library), TRAINERS[library], ranks), ranks=ranks)

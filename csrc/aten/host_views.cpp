@@ -23,6 +23,8 @@ constexpr DispatchKeySet kWrapperKeys =
 
 constexpr DispatchKeySet kLazyBits({DispatchKey::Conjugate, DispatchKey::Negative});
 
+}  // namespace
+
 struct ViewImpl final : c10::TensorImpl {
   explicit ViewImpl(c10::Storage storage)
       : TensorImpl(VIEW, std::move(storage), kHostKeys, caffe2::TypeMeta::Make<float>()) {}
@@ -43,6 +45,8 @@ struct ViewImpl final : c10::TensorImpl {
   static constexpr DispatchKeySet kHostKeys{DispatchKey::CPU, DispatchKey::AutogradCPU,
                                             DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU};
 };
+
+namespace {
 
 c10::StorageImpl* storage_of(const c10::TensorImpl& tensor) {
   return tensor.unsafe_storage().unsafeGetStorageImpl();

@@ -13,15 +13,15 @@
 namespace openreg {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using HostTime = std::chrono::steady_clock;
 
 template <class... Args>
 OpenregStatus succeed(Args...) {
   return OPENREG_SUCCESS;
 }
 
-Clock::time_point& time_of(OpenregEvent event) {
-  return *reinterpret_cast<Clock::time_point*>(event);
+HostTime::time_point& time_of(OpenregEvent event) {
+  return *reinterpret_cast<HostTime::time_point*>(event);
 }
 
 // Without streams, all work is complete when its call returns, and an event is just a time.
@@ -37,7 +37,7 @@ void add_synchronous_streams(OpenregDriver& table) {
     return OPENREG_SUCCESS;
   };
   table.event_create = [](int, OpenregEvent* event) {
-    *event = reinterpret_cast<OpenregEvent>(new Clock::time_point);
+    *event = reinterpret_cast<OpenregEvent>(new HostTime::time_point);
     return OPENREG_SUCCESS;
   };
   table.event_destroy = [](OpenregEvent event) {
@@ -45,7 +45,7 @@ void add_synchronous_streams(OpenregDriver& table) {
     return OPENREG_SUCCESS;
   };
   table.event_record = [](OpenregEvent event, OpenregStream) {
-    time_of(event) = Clock::now();
+    time_of(event) = HostTime::now();
     return OPENREG_SUCCESS;
   };
   table.event_query = table.event_synchronize = succeed;

@@ -1,7 +1,3 @@
-#define USE_KINETO
-#define KINETO_NAMESPACE libkineto
-#define FMT_HEADER_ONLY
-
 #include "profiler.h"
 
 #include <libkineto.h>

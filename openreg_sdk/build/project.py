@@ -1,6 +1,7 @@
 """One backend's build: generate, compile, and put the results into its package."""
 
 import filecmp
+import os
 import shutil
 import sys
 import sysconfig
@@ -20,6 +21,7 @@ from openreg_sdk.manifest import (
 
 _CMAKE_CONFIG = Path(__file__).with_name("Config.cmake")
 _COMMON_HEADERS = ("openreg/launch.h", "torch/library.h")
+_KINETO_FLAGS = ("-DUSE_KINETO", "-DKINETO_NAMESPACE=libkineto", "-DFMT_HEADER_ONLY")
 _RUNTIME_PARTS = ("python", "tools", "sanitizer", "graphs", "distributed", "aten", "runtime")
 
 
@@ -100,7 +102,9 @@ class Project:
             ),
         ]
         if self.runtime:
-            sources = [path for part in _RUNTIME_PARTS for path in _sources(self.runtime / part)]
+            sources = [
+                _as_one(self.runtime / part, generated_folder.parent) for part in _RUNTIME_PARTS
+            ]
             libraries.append(
                 Library(
                     RUNTIME_LIBRARY,
@@ -109,11 +113,11 @@ class Project:
                         *compile_flags,
                         f"-isystem{sysconfig.get_path('include')}",
                         f"-isystem{torch.folder / 'include/kineto'}",
+                        *_KINETO_FLAGS,
                         "-fno-semantic-interposition",
                         "-flto",
                     ],
                     [*link_flags, "-ltorch_python", "-Wl,-Bsymbolic-functions", "-flto=auto"],
-                    common_headers=("torch/csrc/utils/pybind.h", *_COMMON_HEADERS),
                 )
             )
         return libraries
@@ -126,6 +130,14 @@ def _write_tree(folder: Path, contents: dict[str, str]) -> list[Path]:
     for path, content in files.items():
         write_if_changed(path, content)
     return list(files)
+
+
+def _as_one(folder: Path, work: Path) -> Path:
+    """Return a source that includes a folder's, so that torch's headers are compiled only once."""
+    joined = work / f"{folder.name}.cpp"
+    paths = [os.path.relpath(source, work) for source in _sources(folder)]
+    write_if_changed(joined, "".join(f'#include "{path}"\n' for path in paths))
+    return joined
 
 
 def _sources(folder: Path | None) -> list[Path]:
