@@ -7,6 +7,11 @@
 
 namespace openreg {
 
+// A boxed kernel pops its arguments, which its launch's observers read until the launch has ended.
+inline c10::SmallVector<c10::IValue, 8> kept_arguments(const Op& op, const c10::Stack& stack) {
+  return {stack.end() - op.handle().schema().arguments().size(), stack.end()};
+}
+
 // The kinds that run_boxed() picks from, besides capture.
 void run_python(const Launch& launch, c10::Stack& stack);
 void run_fallback(const Launch& launch, c10::Stack& stack);

@@ -14,7 +14,8 @@ namespace {
 template <c10::DispatchKey kCpuKey = c10::DispatchKey::CPU>
 void fall_back(const c10::OperatorHandle& handle, c10::Stack* stack) {
   const Op op(handle, DeviceCheck::NoCheck, {}, kCpuKey);
-  const Launch launch(op, torch::jit::last(*stack, handle.schema().arguments().size()));
+  const auto arguments = kept_arguments(op, *stack);
+  const Launch launch(op, c10::ArrayRef<c10::IValue>(arguments));
   run_boxed(launch, *stack);
 }
 

@@ -24,13 +24,13 @@ void capture_call(const Launch& launch, const py::tuple& call, at::TensorList wr
   c10::Stack stack{written, read};
   const py::gil_scoped_release no_gil;
   capture(launch, stack, [kept](c10::Stack& operands) {
-    const Launch again(generated_kernel(), c10::ArrayRef(operands));
+    const c10::Stack arguments = std::exchange(operands, {});
+    const Launch again(generated_kernel(), c10::ArrayRef(arguments));
     again.wait();
     in_python([&] {
       const auto parts = py::reinterpret_borrow<py::tuple>(kept->ptr(getPyInterpreter()));
       parts[0](*parts[1]);
     });
-    operands.clear();
   });
 }
 

@@ -32,7 +32,8 @@ class OverridingKernel final : public c10::OperatorKernel {
     }
     // The kernel may remove its own override.
     const auto keep = c10::intrusive_ptr<OverridingKernel>::reclaim_copy(this);
-    const Launch launch(op_, torch::jit::last(*stack, handle.schema().arguments().size()));
+    const auto arguments = kept_arguments(op_, *stack);
+    const Launch launch(op_, c10::ArrayRef<c10::IValue>(arguments));
     if (launch.kind() == Kind::Captured) return capture(launch, *stack);
     running.push_back(kernel_->function.ptr());
     const auto leave = c10::make_scope_exit([] { running.pop_back(); });
