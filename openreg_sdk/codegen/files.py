@@ -41,14 +41,16 @@ _STRUCTURED_HEADERS = ("<ATen/native/Resize.h>", "<ATen/ops/empty.h>", "<ATen/op
 def generate(ops: OpList) -> dict[str, str]:
     """Return the content of each generated file, by name."""
     files = {DECLARATIONS: _declarations(ops)}
-    files |= {f"{kind}.cpp": _without_launch(ops, kind) for kind in _KEYS if ops.lines[kind]}
-    shards: defaultdict[int, list[Wrapper]] = defaultdict(list)
     wrappers = plan_wrappers(ops)
+    for kind in filter(ops.lines.get, _KEYS):
+        definitions = _definitions(ops, _entry_points(ops, kind, wrappers))
+        files[f"{kind}.cpp"] = _without_launch(ops, kind) + definitions
+    shards: defaultdict[int, list[Wrapper]] = defaultdict(list)
     count = min(_MAX_SHARDS, 1 + len(wrappers) // _WRAPPERS_PER_SHARD)
     for wrapper in wrappers:
         shards[zlib.crc32(_shard_key(wrapper).encode()) % count].append(wrapper)
     files |= {f"wrappers_{i}.cpp": _shard(ops, shards[i]) for i in sorted(shards)}
-    if exported := _entry_points(ops, "exported"):
+    if exported := _entry_points(ops, "exported", wrappers):
         headers = [f"<{entry.composite_header()}>" for entry in exported]
         files["exported.cpp"] = _lines(_BANNER, _includes(headers), _definitions(ops, exported))
     return files
@@ -56,9 +58,10 @@ def generate(ops: OpList) -> dict[str, str]:
 
 def public_headers(ops: OpList) -> dict[str, str]:
     """Return the headers that a backend installs, by their paths."""
+    wrappers = plan_wrappers(ops)
     entry_points = [
-        *_wrapped(plan_wrappers(ops)),
-        *(entry for kind in (*_KEYS, "exported") for entry in _entry_points(ops, kind)),
+        *_wrapped(wrappers),
+        *(entry for kind in (*_KEYS, "exported") for entry in _entry_points(ops, kind, wrappers)),
     ]
     by_header: defaultdict[str, list[str]] = defaultdict(list)
     for entry in entry_points:
@@ -80,9 +83,9 @@ def _wrapped(wrappers: list[Wrapper]) -> list[EntryPoint]:
     return [EntryPoint(w.overload, w.name()) for w in wrappers if not w.layout]
 
 
-def _entry_points(ops: OpList, kind: str) -> list[EntryPoint]:
+def _entry_points(ops: OpList, kind: str, wrappers: list[Wrapper]) -> list[EntryPoint]:
     """Return those of a list's overloads that have no wrapper of ours."""
-    wrapped = {entry.overload.name for entry in _wrapped(plan_wrappers(ops))}
+    wrapped = {entry.overload.name for entry in _wrapped(wrappers)}
     return [
         EntryPoint(op, None if kind == "exported" else stock.wrapper_name(op, kind))
         for op in ops.listed(kind)
@@ -141,7 +144,7 @@ def _without_launch(ops: OpList, kind: str) -> str:
         [header, *_STOCK_HEADERS],
         stock.emit(index, Target.ANONYMOUS_DEFINITION, ops.listed(kind), class_name),
         dict.fromkeys(_KEYS[kind], registrations),
-    ) + _definitions(ops, _entry_points(ops, kind))
+    )
 
 
 def _shard(ops: OpList, wrappers: list[Wrapper]) -> str:
