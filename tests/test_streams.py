@@ -132,3 +132,14 @@ def test_a_made_up_stream_is_refused():
     for use in (made_up.synchronize, made_up.query, lambda: device.set_stream(made_up)):
         with pytest.raises(RuntimeError, match="Expected a stream"):
             use()
+
+
+def test_an_idle_streams_events_are_complete():
+    stream = torch.Stream(D)
+    for _ in range(20):
+        with stream:
+            torch.openreg._sleep(10**7)
+        events = [stream.record_event() for _ in range(1000)]
+        while not stream.query():
+            pass
+        assert events[-1].query()

@@ -30,6 +30,11 @@ Marker Queue::mark() {
   return marker;
 }
 
+bool Queue::has_just_finished() {
+  const std::lock_guard lock(mutex_);
+  return tasks_.empty();
+}
+
 void Queue::work() {
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -38,10 +43,9 @@ void Queue::work() {
     lock.unlock();
     task.run();
     lock.lock();
-    // Before the markers, so that whoever waited for the last one finds the queue idle.
-    --pending_;
     for (Promise& marker : task.markers) marker.set_value(std::chrono::steady_clock::now());
     tasks_.pop_front();
+    --pending_;
   }
 }
 

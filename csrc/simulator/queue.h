@@ -22,7 +22,8 @@ class Queue {
  public:
   void push(std::function<void()> task);
   Marker mark();
-  bool idle() const { return pending_.load(std::memory_order_acquire) == 0; }
+  // Agrees with the markers: true once the last is ready, and not before.
+  bool idle() { return pending_.load(std::memory_order_acquire) == 0 || has_just_finished(); }
 
  private:
   using Promise = std::promise<std::chrono::steady_clock::time_point>;
@@ -31,6 +32,7 @@ class Queue {
     std::vector<Promise> markers;
   };
 
+  bool has_just_finished();
   [[noreturn]] void work();
 
   std::mutex mutex_;

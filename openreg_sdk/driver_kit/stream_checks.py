@@ -67,6 +67,17 @@ def check_queries(driver: Driver, device: int) -> None:
     driver.call("event_synchronize", event)
     for query, handle in queries.items():
         require(driver.is_ready(query, handle), f"{query} is not ready after event_synchronize.")
+    # With many events to complete, a stream that calls itself idle too early does so for longer.
+    for _ in range(10):
+        gate = driver.hold(stream)
+        events = [driver.record(device, stream) for _ in range(500)]
+        gate.set()
+        while not driver.is_ready("stream_query", stream):
+            pass
+        require(
+            driver.is_ready("event_query", events[-1]),
+            "stream_query succeeded while an event on that stream was still pending.",
+        )
 
 
 def _require_wait(driver: Driver, stream: int, function: str, argument: Callable[[], int]) -> None:

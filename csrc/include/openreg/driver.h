@@ -77,7 +77,8 @@ typedef struct {
    * work does not wait for earlier work, and what it queues starts with no further call. A stream
    * that is held up does not hold up another. */
   OpenregStatus (*stream_create)(int device, int high_priority, OpenregStream* stream);
-  /* OPENREG_NOT_READY while it has unfinished work. OPENREG_SUCCESS after a wait for all of it. */
+  /* OPENREG_NOT_READY while it has unfinished work. OPENREG_SUCCESS after a wait for all of it,
+   * and only once every event that was recorded on it is complete. */
   OpenregStatus (*stream_query)(OpenregStream stream);
   /* Later work on `stream` waits for the event's latest record as of this call. The event may be
    * another device's. */
