@@ -1,7 +1,10 @@
 """Host views: aliasing, resizes and results that share memory with their operands."""
 
+from functools import partial
+
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -94,6 +97,28 @@ def test_deterministic_mode_fills_new_memory():
         assert torch.ones(1, device=D).resize_(3)[1:].isnan().all()
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        torch.nn.AvgPool3d(2),
+        partial(F.interpolate, size=(3, 5), mode="bilinear", antialias=True),
+        partial(F.interpolate, size=(3, 5), mode="bicubic", antialias=True),
+        torch.nn.RReLU(0.25, 0.25),
+        torch.nn.RReLU(0.25, 0.25, inplace=True),
+        torch.nn.RReLU().eval(),
+    ],
+)
+def test_layers_run_in_16_bits_as_on_cuda(layer, dtype):
+    def result_and_gradient(x):
+        y = layer(x.requires_grad_().clone())
+        return y, *torch.autograd.grad(y.sum(), x)
+
+    x = torch.randn(2, 4, 8, 8).to(dtype)
+    expected = [each.to(dtype) for each in result_and_gradient(x.float())]
+    torch.testing.assert_close([each.cpu() for each in result_and_gradient(x.to(D))], expected)
 
 
 def test_histc_takes_integers_as_on_cuda():

@@ -70,6 +70,15 @@ host:
   embeddings:
     - _embedding_bag
     - _embedding_bag_forward_only
+  half precision:
+    - _upsample_bicubic2d_aa
+    - _upsample_bicubic2d_aa_backward
+    - _upsample_bilinear2d_aa
+    - _upsample_bilinear2d_aa_backward
+    - avg_pool3d
+    - avg_pool3d_backward
+    - rrelu_with_noise
+    - rrelu_with_noise_
   others:
     - exponential_
     - histc
@@ -1086,9 +1095,7 @@ reference:
     - _prelu_kernel_backward
     - relu
     - relu_
-    - rrelu_with_noise
     - rrelu_with_noise.out
-    - rrelu_with_noise_
     - sigmoid
     - sigmoid.out
     - sigmoid_
@@ -1497,9 +1504,7 @@ reference:
     - avg_pool2d.out
     - avg_pool2d_backward
     - avg_pool2d_backward.grad_input
-    - avg_pool3d
     - avg_pool3d.out
-    - avg_pool3d_backward
     - avg_pool3d_backward.grad_input
     - fractional_max_pool2d
     - fractional_max_pool2d.output
@@ -1556,17 +1561,13 @@ reference:
     - pixel_unshuffle
     - upsample_bicubic2d
     - upsample_bicubic2d.out
-    - _upsample_bicubic2d_aa
     - _upsample_bicubic2d_aa.out
-    - _upsample_bicubic2d_aa_backward
     - _upsample_bicubic2d_aa_backward.grad_input
     - upsample_bicubic2d_backward
     - upsample_bicubic2d_backward.grad_input
     - upsample_bilinear2d
     - upsample_bilinear2d.out
-    - _upsample_bilinear2d_aa
     - _upsample_bilinear2d_aa.out
-    - _upsample_bilinear2d_aa_backward
     - _upsample_bilinear2d_aa_backward.grad_input
     - upsample_bilinear2d_backward
     - upsample_bilinear2d_backward.grad_input
