@@ -88,18 +88,18 @@ Communicator::Communicator(c10::intrusive_ptr<c10d::Backend> gloo, Timeout timeo
   transports.all.push_back(transport_);
 }
 
-c10::Stream Communicator::stream_for(c10::DeviceIndex device, int channel) {
+Communicator::Streams Communicator::streams_for(c10::DeviceIndex device, int channel) {
   const std::lock_guard lock(streams_mutex_);
   const auto found = streams_.find({device, channel});
   if (found != streams_.end()) return found->second;
-  return streams_.emplace(std::pair(device, channel), stream_from_pool(device, false))
-      .first->second;
+  const Streams streams{stream_from_pool(device, false), stream_from_pool(device, true)};
+  return streams_.emplace(std::pair(device, channel), streams).first->second;
 }
 
 Communicator::Job Communicator::launch(Collective& call, std::string description, bool is_async,
                                        int channel) {
   description += " on rank " + std::to_string(transport_->rank()) + " of group " + group_name;
-  std::optional<c10::Stream> stream;
+  std::optional<c10::Stream> stream, future_stream;
   if (const std::optional<c10::Device> device = device_of(call)) {
     stream = current_stream(device->index());
     TORCH_CHECK(!stream->is_capturing(), call.operation.name, " cannot be captured in a graph. ",
@@ -107,7 +107,9 @@ Communicator::Job Communicator::launch(Collective& call, std::string description
     if (is_async) {
       c10::Event inputs_ready(kDeviceType);
       inputs_ready.record(*stream);
-      stream = stream_for(stream->device_index(), channel);
+      const Streams own = streams_for(stream->device_index(), channel);
+      stream = own.launches;
+      future_stream = own.futures;
       inputs_ready.block(*stream);
     }
   }
@@ -122,9 +124,9 @@ Communicator::Job Communicator::launch(Collective& call, std::string description
     if (!tensor.is_sparse()) job.outputs.emplace_back(tensor, true);
   }
   for (const at::Tensor& tensor : call.inputs) job.inputs.emplace_back(tensor, false);
-  job.work =
-      c10::make_intrusive<Work>(std::move(description), call.operation.type,
-                                std::move(call.outputs), std::move(call.inputs), stream, is_async);
+  job.work = c10::make_intrusive<Work>(std::move(description), call.operation.type,
+                                       std::move(call.outputs), std::move(call.inputs), stream,
+                                       future_stream);
   return job;
 }
 

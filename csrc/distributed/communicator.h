@@ -70,19 +70,22 @@ class Communicator {
 
  private:
   struct Job;
+  struct Streams {
+    c10::Stream launches, futures;
+  };
 
   c10::intrusive_ptr<Work> run(Collective collective, bool is_async, Timeout timeout);
   c10::intrusive_ptr<Work> transfer(const Operation& operation, const at::Tensor& tensor, int peer,
                                     int tag);
   // `channel` is a peer's rank for a send or receive, which NCCL does not order after collectives.
   Job launch(Collective& call, std::string description, bool is_async, int channel);
-  c10::Stream stream_for(c10::DeviceIndex device, int channel);
+  Streams streams_for(c10::DeviceIndex device, int channel);
 
   const std::shared_ptr<Transport> transport_;
   Lane lane_;
   std::atomic<uint64_t> collectives_ = 0;
   std::mutex streams_mutex_;
-  std::map<std::pair<c10::DeviceIndex, int>, c10::Stream> streams_;
+  std::map<std::pair<c10::DeviceIndex, int>, Streams> streams_;
 };
 
 // As in "float32[8], int64[2]". Ranks need agree only on these, not on shapes.

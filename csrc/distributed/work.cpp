@@ -24,14 +24,15 @@ Background& background = *new Background;
 }  // namespace
 
 Work::Work(std::string description, c10d::OpType type, Tensors outputs, Tensors inputs,
-           std::optional<c10::Stream> stream, bool is_async)
+           std::optional<c10::Stream> stream, std::optional<c10::Stream> future_stream)
     : c10d::Work(-1, type),
       description_(std::move(description)),
       outputs_(std::move(outputs)),
       inputs_(std::move(inputs)),
       stream_(stream),
+      future_stream_(future_stream),
       end_(stream ? kDeviceType : c10::kCPU) {
-  if (stream && is_async) end_.record(*stream);
+  if (future_stream) end_.record(*stream);
 }
 
 Work::~Work() {
@@ -96,7 +97,8 @@ void Work::fulfil(Future& future) {
     return future.setError(exception_);
   }
   // The future records its event on the current stream.
-  const c10::OptionalStreamGuard guard(stream_);
+  if (future_stream_) end_.block(*future_stream_);
+  const c10::OptionalStreamGuard guard(future_stream_ ? future_stream_ : stream_);
   future.markCompleted(c10::IValue(outputs_.empty() ? inputs_ : outputs_));
 }
 

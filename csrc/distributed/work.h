@@ -11,9 +11,10 @@ namespace openreg::distributed {
 // All that it promises the program, and the sanitizer, is that the current stream has waited.
 class Work final : public c10d::Work {
  public:
-  // `stream` is the one that a device's work was launched on, a moment ago.
+  // `stream` is the one that a device's work was launched on, a moment ago. Asynchronous work has a
+  // second for its future, because later work may be on the first by the time that this has ended.
   Work(std::string description, c10d::OpType type, Tensors outputs, Tensors inputs,
-       std::optional<c10::Stream> stream, bool is_async);
+       std::optional<c10::Stream> stream, std::optional<c10::Stream> future_stream);
   ~Work() override;
 
   // Makes this work part of what synchronising its device waits for.
@@ -41,7 +42,7 @@ class Work final : public c10d::Work {
   const std::string description_;
   const Tensors outputs_;
   Tensors inputs_;
-  const std::optional<c10::Stream> stream_;
+  const std::optional<c10::Stream> stream_, future_stream_;
   c10::Event end_;
   std::atomic<bool> was_awaited_ = false;
   int source_rank_ = kAnyRank;

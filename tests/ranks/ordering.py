@@ -33,6 +33,16 @@ def test_a_result_can_be_used_only_after_a_wait(wait):
     assert x.tolist() == [SIZE] * 4
 
 
+def test_a_future_does_not_wait_for_a_later_collective():
+    x, y = ones(), ones()
+    first, second = (dist.all_reduce(each, async_op=True) for each in (x, y))
+    first.get_future().wait()
+    assert x.tolist() == [SIZE] * 4
+    with pytest.raises(StreamRaceError, match="distributed::all_reduce writes"):
+        y.cpu()
+    second.wait()
+
+
 def test_an_input_can_be_read_but_not_written_before_the_wait():
     x, whole = ones(), ones(4 * SIZE)
     work = dist.all_gather_single(whole, x, async_op=True)
