@@ -72,7 +72,7 @@ at::Tensor HostCopies::upload_written(const c10::TensorImpl& host) const {
     resize_storage(device_storage, storage->nbytes());
     launch_.wait();
   }
-  upload(host, *storage, device_storage);
+  upload_elements(host, device_storage);
   return alias_on(host, origin->second);
 }
 

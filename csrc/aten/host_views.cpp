@@ -107,11 +107,7 @@ HostViews::HostViews(const Launch& launch)
       spare_(spare_slots),
       host_offset_(*host_offset()),
       plain_cpu_dispatch_(kWrapperKeys) {
-  launch.wait();
-  // A copy-on-write storage moves when it is first written, so that comes before any view of it.
-  for (const Operand& operand : launch.operands()) {
-    if (operand.written && storage_of(*operand.tensor)) storage_of(*operand.tensor)->mutable_data();
-  }
+  prepare_operands(launch);
   launch.thread().lending = true;
 }
 

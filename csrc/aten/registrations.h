@@ -1,9 +1,12 @@
-// What every backend registers with the dispatcher, whatever its YAML lists.
+// What every backend registers with PyTorch, whatever its YAML lists.
 #pragma once
 
 #include <string>
 
 namespace openreg {
+
+// Hands PyTorch the device guard, the hooks and the allocators. This cannot be undone.
+void register_interfaces();
 
 // These come after the backend's own kernels, and only fill in what those leave open.
 void register_fallback();

@@ -25,6 +25,20 @@ void move_span(const c10::TensorImpl& layout, const c10::StorageImpl& from, c10:
                       static_cast<const char*>(from.data()) + start, bytes, kind, nullptr));
 }
 
+struct Dimension {
+  size_t stride;  // in bytes
+  size_t size;
+};
+
+void for_each_offset(c10::ArrayRef<Dimension> dimensions, size_t start,
+                     c10::function_ref<void(size_t)> visit) {
+  if (dimensions.empty()) return visit(start);
+  for (size_t i = 0; i < dimensions.back().size; ++i) {
+    const size_t offset = start + i * dimensions.back().stride;
+    for_each_offset(dimensions.slice(0, dimensions.size() - 1), offset, visit);
+  }
+}
+
 }  // namespace
 
 void upload(const c10::TensorImpl& layout, const c10::StorageImpl& host, c10::StorageImpl& device) {
@@ -34,6 +48,31 @@ void upload(const c10::TensorImpl& layout, const c10::StorageImpl& host, c10::St
 void download(const c10::TensorImpl& layout, const c10::StorageImpl& device,
               c10::StorageImpl& host) {
   move_span(layout, device, host, device.device(), OPENREG_DEVICE_TO_HOST);
+}
+
+void upload_elements(const c10::TensorImpl& host, c10::Device device, void* first) {
+  if (host.numel() == 0) return;
+  std::vector<Dimension> dimensions;
+  for (int64_t dim = 0; dim < host.dim(); ++dim) {
+    dimensions.push_back({host.stride(dim) * host.itemsize(), static_cast<size_t>(host.size(dim))});
+  }
+  std::ranges::sort(dimensions, {}, &Dimension::stride);
+  size_t run = host.itemsize();
+  c10::ArrayRef<Dimension> outer = dimensions;
+  for (; !outer.empty() && outer[0].stride <= run; outer = outer.slice(1)) {
+    run += (outer[0].size - 1) * outer[0].stride;
+  }
+  for_each_offset(outer, 0, [&](size_t offset) {
+    check(driver().copy(device.index(), static_cast<char*>(first) + offset,
+                        static_cast<const char*>(host.data()) + offset, run, OPENREG_HOST_TO_DEVICE,
+                        nullptr));
+  });
+}
+
+void upload_elements(const c10::TensorImpl& host, c10::StorageImpl& device) {
+  if (host.numel() == 0) return;
+  char* memory = static_cast<char*>(device.mutable_data());
+  upload_elements(host, device.device(), memory + first_byte(host));
 }
 
 at::Tensor alias_on(const c10::TensorImpl& layout, c10::Storage storage) {

@@ -5,6 +5,8 @@
 #include <ATen/ops/from_blob.h>
 #include <openreg/device.h>
 
+#include "../aten/transfer.h"
+
 namespace openreg::distributed {
 
 HostBuffer::HostBuffer(const at::Tensor& tensor, bool is_written)
@@ -59,14 +61,10 @@ void HostBuffer::write_back() const {
     if (!is_plain_) strided(address_).copy_(flat_.view(sizes_));
     return;
   }
-  at::Tensor span = flat_;
-  if (!is_plain_) {
-    // Only now, because another output may lie in this one's gaps.
-    span = download(true);
-    strided(span.mutable_data_ptr()).copy_(flat_.view(sizes_));
-  }
-  check(driver().copy(device_.index(), address_, span.const_data_ptr(), spanned_bytes_,
-                      OPENREG_HOST_TO_DEVICE, nullptr));
+  const at::Tensor span = is_plain_ ? flat_ : download(/*is_read=*/false);
+  const at::Tensor elements = strided(span.mutable_data_ptr());
+  if (!is_plain_) elements.copy_(flat_.view(sizes_));
+  upload_elements(*elements.unsafeGetTensorImpl(), device_, address_);
 }
 
 }  // namespace openreg::distributed

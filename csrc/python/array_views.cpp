@@ -43,14 +43,20 @@ bool is_mapped(const at::Tensor& tensor) {
   return tensor.is_cpu() || host_offset();
 }
 
-// With the driver and not with copy_, which tools and graphs would take for the program's own.
-at::Tensor downloaded(const at::Tensor& tensor) {
-  const c10::TensorImpl& layout = *tensor.unsafeGetTensorImpl();
+// A CPU tensor with the same layout, and no values yet.
+at::Tensor host_twin(const at::Tensor& tensor) {
   const c10::Storage host(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
                           c10::GetCPUAllocator());
+  return alias_on(*tensor.unsafeGetTensorImpl(), host);
+}
+
+// With the driver and not with copy_, which tools and graphs would take for the program's own.
+at::Tensor downloaded(const at::Tensor& tensor) {
+  const at::Tensor host = host_twin(tensor);
   synchronize(current_stream(tensor.get_device()));
-  download(layout, *tensor.storage().unsafeGetStorageImpl(), *host.unsafeGetStorageImpl());
-  return alias_on(layout, host);
+  download(*tensor.unsafeGetTensorImpl(), *tensor.storage().unsafeGetStorageImpl(),
+           *host.storage().unsafeGetStorageImpl());
+  return host;
 }
 
 }  // namespace
@@ -97,11 +103,9 @@ void ArrayViews::write_back() {
       tensor.copy_(copy);
       continue;
     }
-    // Downloaded first, so that the upload keeps what lies between the elements.
-    const at::Tensor host = downloaded(tensor);
-    host.copy_(copy);
-    upload(*host.unsafeGetTensorImpl(), *host.storage().unsafeGetStorageImpl(),
-           *tensor.storage().unsafeGetStorageImpl());
+    const at::Tensor host = host_twin(tensor).copy_(copy);
+    synchronize(current_stream(tensor.get_device()));
+    upload_elements(*host.unsafeGetTensorImpl(), *tensor.storage().unsafeGetStorageImpl());
   }
   written_copies_.clear();
 }

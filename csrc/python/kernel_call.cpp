@@ -9,6 +9,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
+#include "../aten/transfer.h"
 #include "../runtime/generator.h"
 #include "callbacks.h"
 
@@ -51,12 +52,7 @@ KernelCall::KernelCall(const PythonKernel& kernel, const Launch& launch,
       launch_(launch),
       prediction_(prediction),
       arrays_(kernel.has_dim && (prediction.outputs || prediction.outputs_are_sized)) {
-  if (kernel.takes_tensors) return;
-  launch.wait();
-  // A copy-on-write storage moves when it is first written, so that comes before any view of it.
-  for (const Operand& operand : launch.operands()) {
-    if (operand.written && operand.tensor->has_storage()) operand.tensor->storage().mutable_data();
-  }
+  if (!kernel.takes_tensors) prepare_operands(launch);
 }
 
 c10::Stack KernelCall::run(c10::ArrayRef<c10::IValue> inputs, at::TensorList outputs) {

@@ -12,7 +12,6 @@
 #include "../runtime/allocator.h"
 #include "../runtime/dtypes.h"
 #include "../runtime/generator.h"
-#include "../runtime/interfaces.h"
 #include "../runtime/kernel_mode.h"
 #include "../runtime/observers.h"
 #include "../runtime/streams.h"

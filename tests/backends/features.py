@@ -90,6 +90,23 @@ def test_streams_events_and_pinned_memory():
     assert start.elapsed_time(end) >= 10 and host.is_pinned() and host.tolist() == [-1, -2]
 
 
+@pytest.mark.parametrize("columns", [slice(0, None, 2), slice(0, 3)])
+def test_writing_through_the_host_leaves_the_gaps_alone(columns):
+    expected = torch.zeros(2, 3, 6)
+    x = expected.to(D)
+
+    def write_a_gap_meanwhile(self):
+        x[..., 5].copy_(torch.ones(2, 3))
+        return self.fill_(2)
+
+    with torch.library._scoped_library("features", "FRAGMENT") as library:
+        library.define("fill_(Tensor(a!) self) -> Tensor(a!)")
+        library.impl("fill_", write_a_gap_meanwhile, "CPU")
+        torch.ops.features.fill_(x[..., columns])
+    expected[..., 5], expected[..., columns] = 1, 2
+    assert torch.equal(x.cpu(), expected)
+
+
 def test_an_override_gets_arrays():
     with override("relu")(lambda x: x + 1):
         assert torch.zeros(2).to(D).relu().tolist() == [1, 1]

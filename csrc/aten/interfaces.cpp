@@ -1,17 +1,16 @@
 // PyTorch's two tables of device functions. Both only forward to the runtime.
-#include "interfaces.h"
-
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "../distributed/work.h"
 #include "../graphs/capture.h"
-#include "allocator.h"
-#include "dtypes.h"
-#include "generator.h"
-#include "lending_allocator.h"
-#include "thread_state.h"
-#include "waits.h"
+#include "../runtime/allocator.h"
+#include "../runtime/dtypes.h"
+#include "../runtime/generator.h"
+#include "../runtime/lending_allocator.h"
+#include "../runtime/thread_state.h"
+#include "../runtime/waits.h"
+#include "registrations.h"
 
 namespace openreg {
 namespace {
