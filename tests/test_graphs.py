@@ -246,3 +246,31 @@ def test_debug_dump(tmp_path):
     x = torch.ones(2, device=D)
     captured(lambda: x.neg().exp())[0].debug_dump(str(tmp_path / "graph.dot"))
     assert '"aten::exp"' in (tmp_path / "graph.dot").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.openreg(leak_check=False)
+def test_each_op_info_replays_as_it_runs_or_is_refused():
+    from benchmarks.op_db import samples
+    from openreg_sdk.testing.suites import op_infos
+
+    openreg.set_fallback_policy("allow")  # a few ops have no Python kernel
+    calls = [call.on(D) for op in op_infos.op_db for call in samples(op)[-2:]]
+    refused = 0
+    for call in calls:
+        # Random OpInfos seed themselves with 42, which a replay does not repeat.
+        torch.manual_seed(42)
+        wanted = call.on(D).run()
+        try:
+            graph, got = captured(call.run)
+        except RuntimeError as error:
+            assert "when stream is capturing" in str(error), call.describe()
+            refused += 1
+            continue
+        torch.manual_seed(42)
+        on_cpu = torch.get_rng_state()
+        graph.replay()
+        assert torch.equal(torch.get_rng_state(), on_cpu), call.describe()
+        assert_same(*map(call.comparable, (got, wanted)), equal_nan=True, msg=call.describe())
+    assert refused < len(calls) / 10
