@@ -21,6 +21,8 @@ def add(self: Array, other: Array, *, alpha: float, out: Array) -> None:
 
 @kernel("mm.out")
 def mm(self: Array, mat2: Array, *, out: Array) -> None:
+    if out.dtype == bool:
+        raise NotImplementedError("mm does not take bool. Convert the matrices with .float().")
     np.matmul(self, mat2, out=out)
 
 
