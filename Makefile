@@ -42,23 +42,27 @@ benchmark: build $(VENV)/.tools
 soak: build $(VENV)/.tools
 	$(BIN)/python -m benchmarks --soak 600
 
-# Each builds a copy of the tree, and runs the tests that stay in one process.
+# Each builds a copy of the tree, and runs the tests that work the C++ hardest.
 CHECKED_TESTS = tests/stress $(patsubst %,tests/test_%.py,allocator fallback graphs layouts \
-	overrides profiler random reference_kernels sanitizer streams)
+	overrides profiler random reference_kernels sanitizer streams) \
+	tests/test_processes.py::test_eight_threads_get_the_right_gradients
 # vptr needs type information that torch does not export.
 asan: CHECKS = -fsanitize=address
 ubsan: CHECKS = -fsanitize=undefined -fno-sanitize=vptr -fno-sanitize-recover=all
 tsan: CHECKS = -fsanitize=thread
-# Python frees little at exit. TSan cannot see the synchronisation inside torch or OpenMP.
+# Python frees little at exit.
 asan: export ASAN_OPTIONS = detect_leaks=0:handle_segv=0
+# TSan cannot see the synchronisation inside torch or OpenMP.
 tsan: export TSAN_OPTIONS = ignore_noninstrumented_modules=1:halt_on_error=1:handle_segv=0
+# It cannot run a child that was forked from several threads, as a DataLoader's worker is.
+tsan: CHECKED_TESTS += -k 'not data_loader'
 tsan: export OMP_NUM_THREADS = 1
 asan ubsan tsan: $(VENV)/.tools
 	mkdir -p build/$@
 	cp -ru csrc examples openreg openreg_sdk tests yaml setup.py pyproject.toml README.md build/$@
 	cd build/$@ && CXXFLAGS="-O0 -g1 -fno-lto $(CHECKS)" LDFLAGS="$(CHECKS)" \
 		$(CURDIR)/$(BIN)/python setup.py --quiet build_ext --inplace
-	cd build/$@ && LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) libstdc++.so.6" \
+	cd build/$@ && PYTHONPATH=$$PWD LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) libstdc++.so.6" \
 		$(CURDIR)/$(BIN)/python -m pytest --capture=sys $(CHECKED_TESTS)
 
 build: $(VENV)/.installed
