@@ -94,9 +94,10 @@ def test_streams_events_and_pinned_memory():
 def test_writing_through_the_host_leaves_the_gaps_alone(columns):
     expected = torch.zeros(2, 3, 6)
     x = expected.to(D)
+    gaps = [x[..., 5]]
 
     def write_a_gap_meanwhile(self):
-        x[..., 5].copy_(torch.ones(2, 3))
+        gaps.pop().copy_(torch.ones(2, 3))
         return self.fill_(2)
 
     with torch.library._scoped_library("features", "FRAGMENT") as library:
