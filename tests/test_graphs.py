@@ -96,7 +96,6 @@ def test_a_captured_training_step_matches_eager(make_optimizer):
         nn.Flatten(),
         nn.Linear(16, 3),
     ).to(D)
-    openreg.set_fallback_policy("allow")  # Fused optimizers have no Python kernel.
     twin, batch = copy.deepcopy(model), torch.randn(5, 2, 6, 6, device=D)
     labels = torch.tensor([0, 1, 2, 1, 0], device=D)
 

@@ -15,8 +15,6 @@
     - nn.functional.fractional_max_pool?d *
     - nn.functional.interpolate.inter-area *
     - optim.Adagrad *
-    - optim.Adam *
-    - optim.AdamW *
     - optim.SGD *
 
 - reason: Sparse tensors have only reference kernels, so it raises.

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch.testing._internal import common_methods_invocations as op_infos
+from torch.testing._internal import common_utils
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 
@@ -26,6 +27,8 @@ _MODEL_DTYPES = (torch.float32, torch.float64)
 
 # Random OpInfos fix the seed inside the call, which hides that they are random.
 vars(op_infos)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
+# Each set of samples searches the stack for a unittest, slowly, and there is none.
+vars(common_utils)["extract_test_fn"] = lambda: None
 
 
 def _name(dtype: torch.dtype) -> str:
