@@ -1,4 +1,5 @@
 import copy
+from fnmatch import fnmatch
 
 import pytest
 import torch
@@ -155,6 +156,7 @@ def test_side_streams_join_by_events(joined):
         lambda x: x.sum().item(),
         lambda x: x.nonzero(),
         lambda x: x[x > 0],
+        lambda x: torch.distributions.Normal(x, x, validate_args=False).sample(),
         lambda x: x.cpu(),
         lambda x: torch.ones(2).to(D, non_blocking=True),
         lambda x: x.to(f"{D}:1"),
@@ -247,6 +249,16 @@ def test_debug_dump(tmp_path):
     assert '"aten::exp"' in (tmp_path / "graph.dot").read_text()
 
 
+# They read values on the host, upload constants, or take sparse tensors.
+MAY_BE_REFUSED = """
+    __getitem__ allclose argwhere bincount cholesky combinations corrcoef cov equal index_put istft
+    item linspace logspace masked.* masked_select narrow nonzero norm normal pca_lowrank pinverse
+    repeat_interleave signal.windows.* sparse.* svd* to_sparse unique* unravel_index
+    *.ctc_loss *.gaussian_nll_loss *.one_hot *.cholesky *.cond *.eig* *.inv *.ldl_factor *.lstsq
+    *.lu_factor *.matrix_norm *.matrix_rank *.norm *.pinv *.solve *.svd* *.tensorinv *.tensorsolve
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.openreg(leak_check=False)
@@ -256,7 +268,6 @@ def test_each_op_info_replays_as_it_runs_or_is_refused():
 
     openreg.set_fallback_policy("allow")  # a few ops have no Python kernel
     calls = [call.on(D) for op in op_infos.op_db for call in samples(op)[-2:]]
-    refused = 0
     for call in calls:
         # Random OpInfos seed themselves with 42, which a replay does not repeat.
         torch.manual_seed(42)
@@ -265,11 +276,10 @@ def test_each_op_info_replays_as_it_runs_or_is_refused():
             graph, got = captured(call.run)
         except RuntimeError as error:
             assert "when stream is capturing" in str(error), call.describe()
-            refused += 1
+            assert any(fnmatch(call.op_name, name) for name in MAY_BE_REFUSED.split()), error
             continue
         torch.manual_seed(42)
         on_cpu = torch.get_rng_state()
         graph.replay()
         assert torch.equal(torch.get_rng_state(), on_cpu), call.describe()
         assert_same(*map(call.comparable, (got, wanted)), equal_nan=True, msg=call.describe())
-    assert refused < len(calls) / 10

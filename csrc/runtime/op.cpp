@@ -63,12 +63,20 @@ constexpr std::pair<std::string_view, HostWait> kHostWaits[] = {
     {"_ctc_loss", HostWait::Never},           {"_unique", HostWait::Always},
     {"_to_sparse", HostWait::Always},         {"_to_sparse_csr", HostWait::Always},
     {"_to_sparse_csc", HostWait::Always},     {"linalg_eig", HostWait::Always},
+    {"linalg_eigvals", HostWait::Always},     {"_linalg_eigvals", HostWait::Always},
+    {"_linalg_eigh", HostWait::Always},       {"_linalg_svd", HostWait::Always},
+    {"cholesky", HostWait::Always},
 };
 
 HostWait host_wait_of(std::string_view op, const c10::OperatorHandle& handle) {
   for (const auto& [name, wait] : kHostWaits) {
     if (name == op) return wait;
   }
+  const c10::FunctionSchema& schema = handle.schema();
+  if (schema.argumentIndexWithName("check_errors")) return HostWait::ToCheckErrors;
+  // A tensor of standard deviations is checked for a negative one.
+  if (op == "normal" && schema.arguments()[1].type() == c10::TensorType::get())
+    return HostWait::Always;
   const bool reads_back =
       handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output);
   return reads_back ? HostWait::Always : HostWait::Never;

@@ -119,6 +119,8 @@ bool waits_for(const Launch& launch) {
       return false;
     case HostWait::Always:
       return true;
+    case HostWait::ToCheckErrors:
+      return launch.is_set(*launch.op().handle().schema().argumentIndexWithName("check_errors"));
     case HostWait::WithoutOutputSize:
       return !launch.is_set(kOutputSize);
     case HostWait::ForMasks:

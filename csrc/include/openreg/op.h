@@ -24,7 +24,14 @@ enum class DeviceCheck : uint8_t { ExactSame, NoCheck };
 enum class Placement : uint8_t { DeviceOnly, CpuScalar, AnyScalar, Cpu, Anywhere };
 
 // When a GPU's kernel for an op makes the host wait for its stream.
-enum class HostWait : uint8_t { Never, Always, ForMasks, ForTransfers, WithoutOutputSize };
+enum class HostWait : uint8_t {
+  Never,
+  Always,
+  ForMasks,
+  ForTransfers,
+  ToCheckErrors,
+  WithoutOutputSize
+};
 
 struct Parameter {
   bool written;
