@@ -27,7 +27,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("rows", [0, 1, 33])
+@pytest.mark.parametrize("rows", [0, 1, 5, 33])
 def test_large_products(layout, rows):
     def products(a, b, bias):
         a, b = LAYOUTS[layout](a), LAYOUTS[layout](b)
